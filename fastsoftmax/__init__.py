@@ -1,0 +1,84 @@
+"""Fast, accurate softmax, cross-entropy and softmax regression on the CPU."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+try:
+    from . import _isa, _team
+except ImportError as error:
+    raise ImportError(
+        f"fastsoftmax's compiled core is not built for this Python in {__path__[0]}. "
+        "Run `pip install .` in the root of the repository."
+    ) from error
+
+from ._functions import (
+    entropy,
+    kl_divergence,
+    log_probit,
+    log_softmax,
+    log_softmax_backward,
+    logsumexp,
+    probit,
+    softmax,
+    softmax_backward,
+)
+from ._losses import cross_entropy, cross_entropy_grad
+from ._team import get_num_threads, set_num_threads
+
+if TYPE_CHECKING:
+    from ._classifiers import LeastSquaresClassifier, ProbitClassifier, SoftmaxClassifier
+    from ._linear import linear_cross_entropy, linear_cross_entropy_grad
+
+# These load on first use, so that the row kernels need only NumPy.
+_LAZY = {
+    "LeastSquaresClassifier": "._classifiers",
+    "ProbitClassifier": "._classifiers",
+    "SoftmaxClassifier": "._classifiers",
+    "linear_cross_entropy": "._linear",
+    "linear_cross_entropy_grad": "._linear",
+}
+
+__all__ = [
+    "LeastSquaresClassifier",
+    "ProbitClassifier",
+    "SoftmaxClassifier",
+    "cross_entropy",
+    "cross_entropy_grad",
+    "entropy",
+    "get_num_threads",
+    "kl_divergence",
+    "linear_cross_entropy",
+    "linear_cross_entropy_grad",
+    "log_probit",
+    "log_softmax",
+    "log_softmax_backward",
+    "logsumexp",
+    "probit",
+    "set_num_threads",
+    "show_config",
+    "softmax",
+    "softmax_backward",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("reference", "scipy", "torch"):
+        return import_module(f".{name}", __name__)
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_LAZY[name], __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})
+
+
+def show_config() -> None:
+    """Print the version, the ISA in use and the threads."""
+    print(f"fastsoftmax {__version__}")
+    print(f"ISA: {_isa.current()} (available: {', '.join(_isa.available())})")
+    print(f"OpenMP: {'yes' if _team.HAS_OPENMP else 'no, built without it'}")
+    print(f"threads: {get_num_threads()}")

@@ -1,0 +1,171 @@
+"""Plain NumPy twins of the row functions, short enough to be their definitions.
+
+They compute in the type that they are given, long double included, and check nothing.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+Axis = int | tuple[int, ...] | None
+
+
+def _shifted(x: ArrayLike, axis: Axis, where: ArrayLike | None, temperature: float) -> Array:
+    x = np.asarray(x) if where is None else np.where(where, x, -np.inf)
+    shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
+    return shifted if temperature == 1 else shifted / temperature
+
+
+def _times(a: Array, b: Array) -> Array:
+    """a * b, where 0 * inf is 0."""
+    return np.where(a == 0, 0, a * b)
+
+
+def softmax(
+    x: ArrayLike, axis: Axis = -1, *, where: ArrayLike | None = None, temperature: float = 1.0
+) -> Array:
+    """The twin of `fastsoftmax.softmax`."""
+    p = np.exp(_shifted(x, axis, where, temperature))
+    p /= p.sum(axis, keepdims=True)
+    return p if where is None else np.where(where, p, 0)
+
+
+def log_softmax(
+    x: ArrayLike, axis: Axis = -1, *, where: ArrayLike | None = None, temperature: float = 1.0
+) -> Array:
+    """The twin of `fastsoftmax.log_softmax`."""
+    z = _shifted(x, axis, where, temperature)
+    z -= np.log(np.exp(z).sum(axis, keepdims=True))
+    return z if where is None else np.where(where, z, -np.inf)
+
+
+def logsumexp(
+    x: ArrayLike,
+    axis: Axis = -1,
+    *,
+    where: ArrayLike | None = None,
+    b: ArrayLike | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+) -> Any:
+    """The twin of `fastsoftmax.logsumexp`."""
+    x = np.asarray(x) if where is None else np.where(where, x, -np.inf)
+    if b is not None:
+        x = np.where(np.equal(b, 0), -np.inf, x)
+    top = x.max(axis, keepdims=True, initial=-np.inf)
+    top = np.where(np.isinf(top), 0, top)
+    terms = np.exp(x - top)
+    total = (terms if b is None else _times(terms, np.asarray(b))).sum(axis, keepdims=keepdims)
+    result = np.log(abs(total) if return_sign else total) + top.reshape(total.shape)
+    return (result, np.sign(total)) if return_sign else result
+
+
+def softmax_backward(probs: Array, grad: Array, axis: Axis = -1) -> Array:
+    """The twin of `fastsoftmax.softmax_backward`."""
+    return probs * (grad - (probs * grad).sum(axis, keepdims=True))
+
+
+def log_softmax_backward(log_probs: Array, grad: Array, axis: Axis = -1) -> Array:
+    """The twin of `fastsoftmax.log_softmax_backward`."""
+    return grad - np.exp(log_probs) * grad.sum(axis, keepdims=True)
+
+
+def _loss(
+    log_p: Array,
+    target: ArrayLike,
+    axis: int,
+    with_grad: bool,
+    reduction: str = "mean",
+    sample_weight: ArrayLike | None = None,
+    class_weight: ArrayLike | None = None,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+) -> tuple[Any, Any]:
+    y, dtype, q = np.asarray(target), log_p.dtype, log_p.shape[axis]
+    log_p, soft = log_p.swapaxes(axis, -1), y.shape == log_p.shape
+
+    def per_row(values: Array) -> Array:
+        return np.expand_dims(values, axis).swapaxes(axis, -1) if values.ndim else values[None]
+
+    s = per_row(np.asarray(1 if sample_weight is None else sample_weight, dtype))
+    w = np.ones(q, dtype) if class_weight is None else np.asarray(class_weight, dtype)
+    if soft:
+        y = y.swapaxes(axis, -1).astype(dtype, copy=False)
+        mass = s * (y @ w)[..., None]
+    else:
+        kept = per_row(y != ignore_index)
+        labels = per_row(y.astype(np.intp, copy=False)) * kept
+        s = s * kept
+        mass = s * w[labels]
+    if reduction == "mean":
+        scale = 1 / mass.sum() if mass.any() else 0
+        s, mass = s * scale, mass * scale
+
+    grad = np.exp(log_p) if with_grad else None
+    if soft or label_smoothing:
+        y = y if soft else (labels == np.arange(q)).astype(dtype)
+        t = s * w * ((1 - label_smoothing) * y + label_smoothing * y.sum(-1, keepdims=True) / q)
+        losses, mass = -_times(t, log_p).sum(-1, keepdims=True), t.sum(-1, keepdims=True)
+        if grad is not None:
+            grad = mass * grad - t
+    else:
+        losses = -_times(mass, np.take_along_axis(log_p, labels, -1))
+        if grad is not None:
+            np.put_along_axis(grad, labels, np.take_along_axis(grad, labels, -1) - 1, -1)
+            grad *= mass
+    if grad is not None:
+        grad[mass[..., 0] == 0] = 0
+        grad = grad.swapaxes(axis, -1)
+    return losses.swapaxes(axis, -1).squeeze(axis) if reduction == "none" else losses.sum(), grad
+
+
+def _log_probs(p: ArrayLike, axis: Axis, from_logits: bool) -> Array:
+    p = np.asarray(p)
+    return log_softmax(p, axis) if from_logits else np.log(p / p.sum(axis, keepdims=True))
+
+
+def cross_entropy(
+    logits: ArrayLike, target: ArrayLike, axis: int = -1, *, from_logits: bool = True, **options: Any
+) -> Any:
+    """The twin of `fastsoftmax.cross_entropy`."""
+    return _loss(_log_probs(logits, axis, from_logits), target, axis, False, **options)[0]
+
+
+def cross_entropy_grad(
+    logits: ArrayLike, target: ArrayLike, axis: int = -1, **options: Any
+) -> tuple[Any, Array]:
+    """The twin of `fastsoftmax.cross_entropy_grad`."""
+    return _loss(log_softmax(logits, axis), target, axis, True, **options)
+
+
+def linear_cross_entropy_grad(
+    x: Array, weight: Array, target: ArrayLike, *, bias: Array | None = None, **options: Any
+) -> tuple[Any, Array, Array, Array | None]:
+    """The twin of `fastsoftmax.linear_cross_entropy_grad`, for two-dimensional `x`."""
+    loss, r = cross_entropy_grad(x @ weight.T + (0 if bias is None else bias), target, **options)
+    return loss, r @ weight, r.T @ x, None if bias is None else r.sum(0)
+
+
+def entropy(
+    p: ArrayLike, axis: Axis = -1, *, base: float | None = None, from_logits: bool = False
+) -> Any:
+    """The twin of `fastsoftmax.entropy`."""
+    log_p = _log_probs(p, axis, from_logits)
+    return -_times(np.exp(log_p), log_p).sum(axis) / (float(np.log(base)) if base else 1)
+
+
+def kl_divergence(
+    p: ArrayLike,
+    q: ArrayLike,
+    axis: Axis = -1,
+    *,
+    base: float | None = None,
+    from_logits: bool = False,
+) -> Any:
+    """The twin of `fastsoftmax.kl_divergence`."""
+    log_p, log_q = (_log_probs(a, axis, from_logits) for a in np.broadcast_arrays(p, q))
+    undefined = np.isnan(log_q).any(axis)
+    kl = _times(np.exp(log_p), log_p - log_q).sum(axis) / (float(np.log(base)) if base else 1)
+    return np.where(undefined, np.nan, kl)

@@ -1,0 +1,4 @@
+from .kernels cimport fs_kernels
+
+
+cdef const fs_kernels *kernels_for(int type) noexcept nogil

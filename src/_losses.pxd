@@ -1,0 +1,16 @@
+cimport numpy as cnp
+from libc.stdint cimport uint64_t
+
+from ._arrays cimport Call
+from .kernels cimport fs_options
+
+
+cdef class Target:
+    cdef readonly cnp.ndarray labels, soft, weights, class_weight
+    cdef readonly bint reduces
+    cdef fs_options options
+
+    cdef set_options(self, Py_ssize_t classes, reduction, ignore_index, label_smoothing)
+    cdef set_class_weight(self, cnp.ndarray weights)
+    cdef double total_weight(self, uint64_t class_axis) except? -1
+    cdef attach_rows(self, Call *call)

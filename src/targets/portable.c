@@ -1,0 +1,3 @@
+#define ISA portable
+#define OPERATIONS "../simd/portable.h"
+#include "../kernels/table.h"

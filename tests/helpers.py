@@ -1,0 +1,163 @@
+"""Awkward arrays, and the comparison of every row function with its twin in long double."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+import fastsoftmax as fs
+from fastsoftmax import reference
+
+ROOT = Path(__file__).parent.parent
+FLOATS = [np.float32, np.float64]
+HALVES = [np.float16, ml_dtypes.bfloat16]
+LAYOUTS = ["C", "F", "sliced", "stepped", "reversed", "rolled", "swapped", "misaligned"]
+FUNCTIONS = [
+    "softmax",
+    "log_softmax",
+    "logsumexp",
+    "softmax_backward",
+    "log_softmax_backward",
+    "cross_entropy",
+    "cross_entropy_grad",
+    "entropy",
+    "kl_divergence",
+]
+
+
+def lay_out(values, layout):
+    """A copy of the values, laid out in memory in another way."""
+    values = np.asarray(values)
+    shape, dtype = values.shape, values.dtype
+    if not shape or layout in "CF":
+        return values.copy("F" if layout == "F" else "C")
+    if layout == "sliced":
+        array = np.ones([n + 3 for n in shape], dtype)[tuple(slice(1, n + 1) for n in shape)]
+    elif layout == "stepped":
+        array = np.ones((*shape[:-1], 2 * shape[-1]), dtype)[..., ::2]
+    elif layout == "reversed":
+        array = np.flip(np.ones(shape, dtype))
+    elif layout == "rolled":
+        array = np.moveaxis(np.ones(shape[1:] + shape[:1], dtype), -1, 0)
+    elif layout == "swapped":
+        array = np.ones(shape, dtype.newbyteorder() if dtype.kind in "fiu" else dtype)
+    else:
+        array = np.ones(values.nbytes + 1, np.uint8)[1:].view(dtype).reshape(shape)
+    array[...] = values
+    return array
+
+
+def tolerance(dtype):
+    """The documented relative error. Half precision adds one rounding."""
+    dtype = np.dtype(dtype).newbyteorder("=")
+    if dtype.itemsize == 2:
+        return float(ml_dtypes.finfo(dtype).eps) / 2 + 1e-5
+    return 1e-5 if dtype == np.float32 else 1e-12
+
+
+def precise(value):
+    if isinstance(value, np.ndarray) and value.dtype.kind != "b":
+        return value.astype(np.float64).astype(np.longdouble)
+    return value
+
+
+def assert_close(actual, expected, scale=0.0):
+    """`scale` is the larger term of a difference that cancels."""
+    actual, expected = np.asarray(actual), np.asarray(expected, np.longdouble)
+    assert actual.shape == expected.shape
+    info = ml_dtypes.finfo(actual.dtype.newbyteorder("="))
+    rtol, actual = tolerance(actual.dtype), precise(actual)
+    with np.errstate(invalid="ignore"):
+        expected = np.where(abs(expected) > float(info.max), expected * np.inf, expected)
+        scale = np.nan_to_num(scale, nan=0, posinf=0)
+        # The last term is the oracle's own rounding.
+        allowed = rtol * np.maximum(abs(expected), scale) + 4 * float(info.tiny)
+        allowed = allowed + 16 * np.finfo(np.longdouble).eps * (expected != 0)
+        good = np.isfinite(expected) & (abs(actual - expected) <= allowed)
+    good |= (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    good |= (expected == 0) & (abs(actual) < 16 * np.finfo(np.longdouble).eps)
+    assert good.all(), f"{actual[~good][:5]} != {expected[~good][:5]} at {np.argwhere(~good)[:5]}"
+
+
+def twin(name, *args, **options):
+    """The reference's results as a list, each with the size of the terms that cancel in it."""
+    args, options = [precise(a) for a in args], {k: precise(v) for k, v in options.items()}
+    function, axis = getattr(reference, name), options.get("axis", -1)
+    result = function(*args, **options)
+    if name == "logsumexp":
+        options.update(b=abs(options["b"]) if "b" in options else None, return_sign=False)
+        bound = function(*args, **options)
+        value = result[0] if isinstance(result, tuple) else result
+        scale = abs(np.nan_to_num(args[0], neginf=0)).max(initial=1) * np.exp(bound - value)
+        return [(value, scale)] + ([(result[1], 0)] if isinstance(result, tuple) else [])
+    if name.endswith("backward"):
+        p, g = np.exp(args[0]) if name.startswith("log") else abs(args[0]), abs(args[1])
+        if name.startswith("log"):
+            return [(result, g + p * g.sum(axis, keepdims=True))]
+        return [(result, p * (g + (p * g).sum(axis, keepdims=True)))]
+    if name == "cross_entropy_grad":
+        # With every logit at -inf but one, the gradient is minus the target elsewhere.
+        flat = function(np.zeros_like(args[0]), *args[1:], **options)[1]
+        soft = np.shape(args[1]) == args[0].shape or options.get("label_smoothing")
+        return [(result[0], 0), (result[1], abs(flat).max(initial=0) * 4 if soft else 0)]
+    return [(result, 1e-3 if name == "kl_divergence" else 0)]
+
+
+def check(name, *args, out=None, **options):
+    """Call a function, and compare with its twin."""
+    with np.errstate(all="ignore"):
+        expected = twin(name, *args, **options)
+    results = getattr(fs, name)(*args, **options, **({} if out is None else {"out": out}))
+    results = results if isinstance(results, tuple) else (results,)
+    for result, (value, scale) in zip(results, expected, strict=True):
+        assert_close(result, value, scale)
+    assert out is None or any(result is out for result in results)
+
+
+def arguments(name, shape, dtype, rng, axis=-1, rich=False):
+    """Valid positional arguments and options. `rich` adds a random choice of the options."""
+
+    def maybe(**options):
+        return {k: v for k, v in options.items() if rich and rng.random() < 0.5}
+
+    def normal():
+        return np.asarray(3 * rng.standard_normal(shape)).astype(dtype)
+
+    def positive():
+        return np.asarray(rng.random(shape) ** 3 + 1e-3).astype(dtype)
+
+    where = np.asarray(rng.random(shape[rng.integers(2) :]) < 0.7)
+    if name.endswith("softmax"):
+        return [normal()], maybe(where=where, temperature=0.7) | {"axis": axis}
+    if name == "logsumexp":
+        weights = maybe(b=np.asarray(normal() * (rng.random(shape) < 0.8)).astype(dtype))
+        sign = {"return_sign": True} if weights else maybe(return_sign=True)
+        return [normal()], maybe(where=where, keepdims=True) | weights | sign | {"axis": axis}
+    if name.endswith("backward"):
+        forward = getattr(fs, name.removesuffix("_backward"))
+        return [forward(normal(), axis), normal()], {"axis": axis}
+    if name in ("entropy", "kl_divergence"):
+        options = maybe(base=2, from_logits=True) | {"axis": axis}
+        make = normal if "from_logits" in options else positive
+        return [make() for _ in range(1 if name == "entropy" else 2)], options
+    q, rows = shape[axis], tuple(np.delete(shape, axis))
+    options = {"axis": axis, "reduction": rng.choice(["mean", "sum", "none"]) if rich else "none"}
+    options |= maybe(sample_weight=np.asarray(rng.random(rows).round(1)), label_smoothing=0.2)
+    options |= maybe(class_weight=rng.random(q).round(1))
+    if name == "cross_entropy":
+        options |= maybe(from_logits=False)
+    labels = np.where(rng.random(rows) < (0.9 if q else 0), rng.integers(max(q, 1), size=rows), -100)
+    target = positive() if maybe(soft=True) else labels
+    return [positive() if "from_logits" in options else normal(), target], options
+
+
+def run_python(code, **env):
+    """Run a program in a new process, and return what it printed."""
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

@@ -1,0 +1,161 @@
+"""Inputs that other libraries get wrong, at several widths and positions. Oracles are closed forms."""
+
+from math import exp, inf, log, log1p, nan
+
+import mpmath
+import numpy as np
+import pytest
+from helpers import FLOATS, lay_out, tolerance
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastsoftmax as fs
+
+pytestmark = pytest.mark.usefixtures("isa")
+LN2 = log(2)
+
+
+@pytest.fixture(params=[(0, 0), (3, 9), (14, 70), (20_000, 5)])
+def pad(request):
+    """Puts a row among absent entries. `pad.own` selects it again, and `pad.first` is its start."""
+
+    def padded(row, dtype=np.float64, fill=-inf):
+        return np.pad(np.asarray(row, dtype), request.param, constant_values=fill)
+
+    padded.first = request.param[0]
+    padded.own = slice(request.param[0], -request.param[1] or None)
+    return padded
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_confident_row(pad, dtype):
+    x, tiny, rtol = pad([0, -30], dtype), log1p(exp(-30)), tolerance(dtype)
+    assert_allclose(fs.log_softmax(x)[pad.own], [-tiny, -30], rtol)
+    assert_allclose(fs.logsumexp(x), tiny, rtol)
+    assert_allclose(fs.entropy(x, from_logits=True), 31 * tiny, rtol)
+    assert_allclose(fs.entropy(np.exp(x)), 31 * tiny, rtol)
+    assert_allclose(fs.cross_entropy(np.exp(x), pad.first, from_logits=False), tiny, rtol)
+    for target in (pad.first, pad([1, 0], dtype, 0)):
+        loss, grad = fs.cross_entropy_grad(x, target)
+        assert_allclose([loss, *grad[pad.own]], [tiny, -tiny, tiny], rtol)
+
+
+@pytest.mark.parametrize("layout", "CF")
+def test_many_small_terms_beside_a_one(layout):
+    x = lay_out(np.float32([[0] + [-17] * 131071] * 17), layout)
+    assert_allclose(fs.cross_entropy(x, [0] * 17), 0.00541159, 1e-6)
+    assert_allclose(fs.softmax(x)[:, 0], 1 / (1 + 131071 * exp(-17)), 2e-6)
+
+
+def test_large_equal_logits(pad):
+    assert_allclose(fs.cross_entropy(pad([3e8] * 3, np.float32), pad.first), log(3), 1e-6)
+
+
+def test_blocks_of_minus_infinity():
+    assert_allclose(fs.cross_entropy([-inf] * 39_998 + [7, 7], 39_999), LN2)
+
+
+@pytest.mark.parametrize("row", [[1, nan, -inf], [nan, -inf], [-inf, -inf], [0, inf]])
+def test_rows_without_a_distribution(pad, row):
+    assert np.isnan(fs.softmax(pad(row))).all() and np.isnan(fs.log_softmax(pad(row))).all()
+
+
+def test_exact_zero(pad):
+    assert_array_equal(fs.softmax(pad([0, 0, -1e30], np.float32)), pad([0.5, 0.5, 0], fill=0))
+
+
+def test_masked_entries_do_not_leak(pad):
+    x, where = pad([4, nan, 4, 500], fill=inf), pad([1, 0, 1, 0], bool, 0)
+    assert_array_equal(fs.softmax(x, where=where), pad([0.5, 0, 0.5, 0], fill=0))
+    assert_array_equal(fs.softmax(x, where=False), 0 * where)
+    assert (fs.log_softmax(x, where=False) == -inf).all() and fs.logsumexp(x, where=False) == -inf
+
+
+def test_masked_arrays():
+    x = np.ma.array([1.0, 50, 1], mask=[0, 1, 0])
+    assert_allclose(fs.logsumexp(x), 1 + LN2)
+    assert_array_equal(fs.softmax(x, where=[True, True, False]), [1, 0, 0])
+    assert_allclose([fs.entropy(x), fs.entropy(x, from_logits=True), fs.cross_entropy(x, 0)], LN2)
+    assert_allclose(fs.kl_divergence(x, [1, 2, 1]), LN2)
+    assert_allclose(fs.probit(x), [0.5, 0, 0.5])
+    assert_allclose(fs.cross_entropy([[0, 0], [9, 0]], np.ma.array([0, 7], mask=[0, 1])), LN2)
+    assert_allclose(fs.log_softmax_backward(x - 1 - LN2, [1, nan, 0]), [0.5, 0, -0.5])
+
+
+def test_unsigned_integers():
+    assert_allclose(fs.softmax(np.uint8([1, 2, 3])), [0.0900306, 0.2447285, 0.6652410], 1e-6)
+
+
+def test_long_half_precision_sum():
+    assert fs.logsumexp(np.zeros(70_000, np.float16)) == np.float16(11.156)
+
+
+def test_empty_rows():
+    assert fs.logsumexp([]) == fs.logsumexp([-inf, -inf]) == -inf
+    assert fs.softmax([]).shape == (0,)
+    assert fs.cross_entropy(np.zeros((0, 3)), []) == 0
+
+
+def test_signed_weights(pad):
+    assert_allclose(fs.logsumexp(pad([1000, 1000, 999]), b=pad([1, -1, 1], fill=1)), 999, 1e-15)
+    assert fs.logsumexp(pad([-800, 4], fill=nan), b=pad([1, 0], fill=0)) == -800
+    assert fs.logsumexp(pad([0, 0]), b=pad([1, -2], fill=1), return_sign=True) == (0, -1)
+    assert np.isnan(fs.logsumexp(pad([0, 0]), b=pad([1, -2], fill=1)))
+
+
+def test_soft_label_of_zero_on_minus_infinity(pad):
+    loss, grad = fs.cross_entropy_grad(pad([1, 1, -inf]), pad([0.5, 0.5, 0], fill=0))
+    assert_allclose(loss, LN2)
+    assert not grad.any()
+
+
+def test_ignored_rows(pad):
+    loss, grad = fs.cross_entropy_grad([pad([-inf, -inf]), pad([0, 0])], [-100, pad.first + 1])
+    assert_allclose(loss, LN2)
+    assert_array_equal(grad, [pad([0, 0], fill=0), pad([0.5, -0.5], fill=0)])
+    loss, grad = fs.cross_entropy_grad([pad([nan, 1])], [-100], label_smoothing=0.1)
+    assert loss == 0 and not grad.any()
+
+
+def test_class_weights_with_smoothing():
+    loss, grad = fs.cross_entropy_grad([[0, 0]], [0], class_weight=[1, 3], label_smoothing=0.2)
+    assert_allclose([loss, *grad[0]], [1.2 * LN2, -0.3, 0.3])
+
+
+@pytest.mark.parametrize("size", [1e-60, 1e60])
+@pytest.mark.parametrize("kind", ["sample_weight", "class_weight"])
+def test_a_mean_ignores_the_scale_of_its_weights(kind, size):
+    loss, grad = fs.cross_entropy_grad(np.zeros((2, 2), np.float32), [0, 1], **{kind: [size] * 2})
+    assert_allclose([loss, *grad[0]], [LN2, -0.25, 0.25], 1e-6)
+
+
+def test_entropy_with_minus_infinity(pad):
+    assert_allclose(fs.entropy(pad([1, 1, -inf]), from_logits=True), LN2)
+
+
+def test_divergence_of_nearly_equal_rows(pad):
+    p, q = pad([3, 7], np.float32, 0), pad([3, 7.001], np.float32, 0)
+    with mpmath.workdps(40):
+        ratio = mpmath.mpf(float(np.float32(7.001))) / 7
+        exact = float(mpmath.log((3 + 7 * ratio) / 10) - mpmath.log(ratio) * 7 / 10)
+    assert exact == pytest.approx(2.142e-9, rel=1e-3)
+    assert_allclose(fs.kl_divergence(p, q), exact, 1e-6)
+
+
+def test_divergence_at_zeros_and_subnormals():
+    assert fs.kl_divergence([1, 1], [1, 0]) == inf
+    assert fs.kl_divergence([0, 1], [0, 1]) == 0
+    assert_allclose(fs.kl_divergence([1, 0], [1e-320, 1]), -log(1e-320))
+    assert_allclose(fs.cross_entropy(np.float32([2**-140, 1]), 0, from_logits=False), 140 * LN2, 1e-6)
+
+
+def test_strided_out():
+    buffer = np.full((2, 4), 9.0)
+    fs.softmax([[0, 0], [0, log(3)]], out=buffer[:, ::2])
+    assert_allclose(buffer, [[0.5, 9, 0.5, 9], [0.25, 9, 0.75, 9]])
+
+
+def test_a_bad_last_label_loses_nothing():
+    x, labels = np.ones((5000, 7)), np.r_[[0] * 4999, 7]
+    with pytest.raises(ValueError, match="label 7"):
+        fs.cross_entropy_grad(x, labels, out=x)
+    assert (x == 1).all()
