@@ -23,6 +23,9 @@ KERNEL_FLAGS = [
     *["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"],
     *["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-psabi"],
 ]
+# GCC interleaves independent chains of arithmetic only if asked. That gains up to a tenth.
+INTERLEAVE = ["-fschedule-insns", "-fsched-pressure"]
+OPENMP_PROGRAM = "#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }"
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -37,7 +40,9 @@ class Build(build_ext):
     def build_extensions(self) -> None:
         modules = {module.name.split(".")[-1]: module for module in self.extensions}
         team = modules["_team"]
-        team.extra_compile_args, team.extra_link_args = self.with_openmp()
+        compiling, team.extra_link_args = self.openmp_flags()
+        team.extra_compile_args = FLAGS + compiling
+        self.kernel_flags = KERNEL_FLAGS + (INTERLEAVE if self.accepts(["-Werror", *INTERLEAVE]) else [])
         targets = [(path, bits) for path in sorted(SOURCE.glob("targets/*.c")) for bits in (32, 64)]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             objects = list(pool.map(self.compile_target, *zip(*targets, strict=True)))
@@ -52,26 +57,32 @@ class Build(build_ext):
         newest = max(map(os.path.getmtime, [path, *HEADERS]))
         if self.force or not os.path.exists(built) or os.path.getmtime(built) < newest:
             macros = [("FS_BITS", str(bits))]
-            self.compiler.compile([str(path)], folder, macros, extra_postargs=KERNEL_FLAGS)
+            self.compiler.compile([str(path)], folder, macros, extra_postargs=self.kernel_flags)
         return str(built)
 
-    def with_openmp(self) -> tuple[list[str], list[str]]:
-        """The compiler's and the linker's flags, with OpenMP's if a test program builds."""
+    def accepts(
+        self, compiling: list[str], linking: list[str] | None = None, program: str = "int main(void) {}"
+    ) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.c")
+            probe.write_text(program)
+            try:
+                objects = self.compiler.compile([str(probe)], folder, extra_postargs=compiling)
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=linking)
+            except (CompileError, LinkError):
+                return False
+        return True
+
+    def openmp_flags(self) -> tuple[list[str], list[str]]:
+        """For the compiler and for the linker; empty if no OpenMP program builds."""
         options = [(["-fopenmp"], ["-fopenmp"])]
         if sys.platform == "darwin":  # Apple's Clang has the pragmas, but no driver flag
             options.append((["-Xpreprocessor", "-fopenmp"], ["-lomp"]))
-        for compiling, linking in [] if os.environ.get("FASTSOFTMAX_NO_OPENMP") else options:
-            with tempfile.TemporaryDirectory() as folder:
-                probe = Path(folder, "probe.c")
-                probe.write_text("#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }")
-                try:
-                    objects = self.compiler.compile([str(probe)], folder, extra_postargs=compiling)
-                    self.compiler.link_executable(objects, "probe", folder, extra_postargs=linking)
-                except (CompileError, LinkError):
-                    continue
-                return FLAGS + compiling, linking
+        for flags in [] if os.environ.get("FASTSOFTMAX_NO_OPENMP") else options:
+            if self.accepts(*flags, OPENMP_PROGRAM):
+                return flags
         print("fastsoftmax: building without OpenMP, so it will use one thread")
-        return FLAGS, []
+        return [], []
 
     def run(self) -> None:
         super().run()

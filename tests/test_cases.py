@@ -43,7 +43,7 @@ def test_confident_row(pad, dtype):
 def test_many_small_terms_beside_a_one(layout):
     x = lay_out(np.float32([[0] + [-17] * 131071] * 17), layout)
     assert_allclose(fs.cross_entropy(x, [0] * 17), 0.00541159, 1e-6)
-    assert_allclose(fs.softmax(x)[:, 0], 1 / (1 + 131071 * exp(-17)), 2e-6)
+    assert_allclose(fs.softmax(x)[:, 0], 1 / (1 + 131071 * exp(-17)), tolerance(np.float32))
 
 
 def test_large_equal_logits(pad):

@@ -5,7 +5,7 @@
 STEP(weighted_mean) { c->term[0] = c->y, c->term[1] = c->y * c->x; }
 SWEEP(weighted_mean, READ_Y, SUM_0, 2)
 
-static void mean_finish(const fs_tile *t) {
+static void mean_finish(const fs_tile *restrict t) {
     FOR_ROWS(i, t) {
         vec inverse = 1 / v_max(splat(REAL_MIN), get(t, SUM_0, i));
         set(t, FACTOR, i, inverse);

@@ -2,14 +2,14 @@
 
 // H = log S + sum exp(-d_j) d_j / S.
 STEP(entropy) {
-    vec d, e = relative_to_top(c->x, r->stat[TOP], &d, mode);
+    vec d = below_top(c, r, mode), e = c->kept;
     split_terms(c->term, c->x, r->stat[TOP], e);
     c->term[2] = times(e, d);
 }
-SWEEP(entropy, PREFETCH, SUM_0, 3)
-static void probs_entropy_sweep(const fs_tile *t) { sweep(t, entropy, PREFETCH | PROBS, SUM_0, 3); }
+SWEEP(entropy, EXP | PREFETCH, SUM_0, 3)
+static void probs_entropy_sweep(const fs_tile *t) { sweep(t, entropy, PREFETCH, SUM_0, 3); }
 
-static void entropy_finish(const fs_tile *t) {
+static void entropy_finish(const fs_tile *restrict t) {
     FOR_ROWS(i, t) {
         vec rest = others(t, SUM_0, i);
         set(t, FS_RESULT, i, (v_log1p(rest) + get(t, SUM_2, i) / (1 + rest)) * (real)t->options->scale);
@@ -30,15 +30,15 @@ STEP(both_tops) { c->term[0] = c->x, c->term[1] = c->y; }
 SWEEP(both_tops, READ_Y | MAXIMUM, TOP, 2)
 
 STEP(kl) {
-    vec dx, ex = relative_to_top(c->x, r->stat[TOP], &dx, 0);
-    vec dy, ey = relative_to_top(c->y, r->stat[OTHER_TOP], &dy, 0);
+    vec dx = r->stat[TOP] - c->x, ex = c->kept;
+    vec dy = r->stat[OTHER_TOP] - c->y, ey = v_exp(-dy);
     split_terms(c->term, c->x, r->stat[TOP], ex);
     split_terms(c->term + 2, c->y, r->stat[OTHER_TOP], ey);
     c->term[4] = times(ex, dy - dx);
 }
-SWEEP(kl, READ_Y | PREFETCH, SUM_0, 5)
+SWEEP(kl, EXP | READ_Y | PREFETCH, SUM_0, 5)
 
-static void kl_finish(const fs_tile *t) {
+static void kl_finish(const fs_tile *restrict t) {
     FOR_ROWS(i, t) {
         vec x_rest = others(t, SUM_0, i), y_rest = others(t, SUM_2, i) + poison(t, OTHER_TOP, i);
         set_divergence(t, i, get(t, SUM_4, i) / (1 + x_rest) + (v_log1p(y_rest) - v_log1p(x_rest)));
@@ -52,7 +52,7 @@ static void kl_finish(const fs_tile *t) {
 STEP(both_sums) { c->term[0] = nonnegative(c->x), c->term[1] = nonnegative(c->y); }
 SWEEP(both_sums, READ_Y, SUM_0, 2)
 
-static void invert_sums(const fs_tile *t) {
+static void invert_sums(const fs_tile *restrict t) {
     FOR_ROWS(i, t) UNROLLED(k, 2) set(t, SUM_0 + k, i, 1 / get(t, SUM_0 + k, i) + poison(t, SUM_0 + k, i));
 }
 
@@ -64,7 +64,7 @@ STEP(probs_kl) {
 }
 SWEEP(probs_kl, READ_Y | PREFETCH, SUM_2, 1)
 
-static void probs_kl_finish(const fs_tile *t) { FOR_ROWS(i, t) set_divergence(t, i, get(t, SUM_2, i)); }
+static void probs_kl_finish(const fs_tile *restrict t) { FOR_ROWS(i, t) set_divergence(t, i, get(t, SUM_2, i)); }
 
 #define KL_OF_PROBS_OP {{{both_sums_sweep, invert_sums, SUM_0, 2}, {probs_kl_sweep, probs_kl_finish, SUM_2, 1}}, 2, .cost = 4}
 #endif

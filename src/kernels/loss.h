@@ -3,19 +3,21 @@
 // so nothing cancels. The gradient is T exp(-d_j) / S - t_j.
 
 // Soft labels come with READ_Y. Plain class indices need neither that nor READ_CLASS_WEIGHT.
-enum { SMOOTHED = READ_CLASS_WEIGHT, SOFT = READ_Y | SMOOTHED, PROBS = VARIANT };
+enum { SMOOTHED = READ_CLASS_WEIGHT, SOFT = READ_Y | SMOOTHED };
 enum { DISTANCE = SUM_2, MASS, LABEL_SUM, SPREAD_DISTANCE };
 // The gradient's factors take the places of sums that are spent.
 enum { TOTAL = SUM_0, TOP_REST, KEEP, SPREAD };
 
 INLINE int loss_variant(const fs_tile *t) { return t->y.data ? SOFT : t->options->smoothing ? SMOOTHED : 0; }
 
-// exp(-d) and d for an entry of a row of logits or, with PROBS, of probabilities.
-INLINE vec relative_to_top(vec x, vec top, vec *d, int mode) {
-    *d = mode & PROBS ? v_log_ratio(top, x) : top - x;
-    if (mode & PROBS)
-        return v_select(v_lt(x, splat(0)), splat(NOT_A_NUMBER), x / top);
-    return v_exp(x - top);
+INLINE vec nonnegative(vec x) { return v_select(v_lt(x, splat(0)), splat(NOT_A_NUMBER), x); }
+
+// Returns d, with exp(-d) in `kept`. With EXP, x holds logits; without, probabilities.
+INLINE vec below_top(cell *c, const row *r, int mode) {
+    if (mode & EXP)
+        return r->stat[TOP] - c->x;
+    c->kept = nonnegative(c->x) / r->stat[TOP];
+    return v_log_ratio(r->stat[TOP], c->x);
 }
 
 // a * b, where 0 * inf is 0.
@@ -24,8 +26,7 @@ INLINE vec times(vec a, vec b) { return v_keep(v_ne(a, splat(0)), a * b); }
 INLINE vec label_mass(const cell *c, const row *r, int mode) { return mode & READ_Y ? c->y : v_keep(is_label(c, r), splat(1)); }
 
 STEP(loss_terms) {
-    vec d;
-    c->kept = relative_to_top(c->x, r->stat[TOP], &d, mode);
+    vec d = below_top(c, r, mode);
     split_terms(c->term, c->x, r->stat[TOP], c->kept);
     if (!(mode & SMOOTHED)) {
         c->term[2] = v_keep(is_label(c, r), d);
@@ -45,9 +46,9 @@ INLINE void loss_sweep_with(const fs_tile *t, int mode) {
     default: sweep(t, loss_terms, mode, SUM_0, 3);
     }
 }
-static void loss_sweep(const fs_tile *t) { loss_sweep_with(t, PREFETCH); }
-static void kept_loss_sweep(const fs_tile *t) { loss_sweep_with(t, PREFETCH | WRITE_KEPT); }
-static void probs_loss_sweep(const fs_tile *t) { loss_sweep_with(t, PROBS); }
+static void loss_sweep(const fs_tile *t) { loss_sweep_with(t, EXP | PREFETCH); }
+static void kept_loss_sweep(const fs_tile *t) { loss_sweep_with(t, EXP | PREFETCH | WRITE_KEPT); }
+static void probs_loss_sweep(const fs_tile *t) { loss_sweep_with(t, 0); }
 
 // For plain class indices, the label's class weight is part of the row's weight.
 static void weigh_labels(const fs_tile *t) {
@@ -83,8 +84,8 @@ INLINE void finish_loss(const fs_tile *t, bool gradient) {
         }
     }
 }
-static void loss_finish(const fs_tile *t) { finish_loss(t, false); }
-static void gradient_finish(const fs_tile *t) { finish_loss(t, true); }
+static void loss_finish(const fs_tile *restrict t) { finish_loss(t, false); }
+static void gradient_finish(const fs_tile *restrict t) { finish_loss(t, true); }
 
 STEP(gradient) {
     vec total = r->stat[TOTAL], target = v_keep(is_label(c, r), total);
@@ -110,9 +111,7 @@ static void gradient_sweep(const fs_tile *t) {
 
 // The rows' weights, which a mean divides by. They are NaN for a bad label or a negative weight.
 
-INLINE vec nonnegative(vec x) { return v_select(v_lt(x, splat(0)), splat(NOT_A_NUMBER), x); }
-
-static void label_mass_finish(const fs_tile *t) {
+static void label_mass_finish(const fs_tile *restrict t) {
     weigh_labels(t);
     FOR_ROWS(i, t) set(t, FS_RESULT, i, nonnegative(get(t, WEIGHT, i)));
 }
@@ -120,7 +119,7 @@ static void label_mass_finish(const fs_tile *t) {
 STEP(soft_mass) { c->term[0] = c->class_weight * nonnegative(c->x); }
 SWEEP(soft_mass, READ_CLASS_WEIGHT, SUM_0, 1)
 
-static void soft_mass_finish(const fs_tile *t) {
+static void soft_mass_finish(const fs_tile *restrict t) {
     FOR_ROWS(i, t) set(t, FS_RESULT, i, times(nonnegative(get(t, WEIGHT, i)), get(t, SUM_0, i)));
 }
 

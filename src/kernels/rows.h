@@ -23,7 +23,7 @@ INLINE void load_weights(const fs_tile *t, ptrdiff_t step) {
         weight[i] = scale * *(double *)(t->weights.data + i * step);
 }
 
-static void load_rows(const fs_tile *t) {
+static void load_rows(const fs_tile *restrict t) {
     if (!t->weights.data)
         FOR_ROWS(i, t) set(t, WEIGHT, i, splat(t->options->scale));
     else
@@ -42,15 +42,12 @@ INLINE word label_of(const fs_tile *t, ptrdiff_t i) {
     return label;
 }
 
-// 1 in the lanes that hold their row's label, and 0 in the others.
 INLINE mask is_label(const cell *c, const row *r) { return v_same_words(c->index, (words)r->stat[LABEL]); }
 
 static double sum_results(const fs_tile *t) {
-    doubles total = {0};
-    FOR_ROWS(i, t) {
-        vec result = v_keep(v_first_lanes(MIN(LANES, t->rows - i)), get(t, FS_RESULT, i));
-        total += __builtin_convertvector(result, doubles);
-    }
-    UNROLLED(level, LOG2(LANES)) UNROLLED(i, LANES >> (level + 1)) total[i] += total[i + (LANES >> (level + 1))];
-    return total[0];
+    vec total = splat(0);
+    ptrdiff_t i = 0;
+    for (; i + LANES <= t->rows; i += LANES)
+        total += get(t, FS_RESULT, i);
+    return v_sum(total + v_load(slot_line(t, FS_RESULT) + i, t->rows - i));
 }

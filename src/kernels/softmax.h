@@ -7,10 +7,10 @@ SWEEP(top, MAXIMUM, TOP, 1)
 
 // softmax: max; exp and sum; scale. Rows are also multiplied by their weights, if they have any.
 
-STEP(exponentiate) { c->kept = c->term[0] = v_exp_at(c->x - r->stat[TOP], r->exp_rate); }
-SWEEP(exponentiate, WRITE_KEPT | PREFETCH, FS_RESULT, 1)
+STEP(exponentiate) { c->term[0] = c->kept; }
+SWEEP(exponentiate, EXP | WRITE_KEPT | PREFETCH, FS_RESULT, 1)
 
-static void softmax_finish(const fs_tile *t) {
+static void softmax_finish(const fs_tile *restrict t) {
     FOR_ROWS(i, t) set(t, FACTOR, i, (t->weights.data ? get(t, WEIGHT, i) : splat(1)) / get(t, FS_RESULT, i));
 }
 
@@ -23,8 +23,9 @@ SWEEP(normalise, READ_KEPT | WRITE_OUT, 0, 0)
 // other terms, so the entries that equal the maximum are counted apart from the rest.
 
 INLINE void split_terms(vec *term, vec x, vec top, vec e) {
-    term[0] = v_keep(v_ne(x, top), e);
-    term[1] = v_keep(v_eq(x, top), splat(1));
+    mask other = v_ne(x, top);
+    term[0] = v_keep(other, e);
+    term[1] = v_select(other, splat(0), splat(1));
 }
 
 // The sum less one, from the two slots that `split_terms` fills.
@@ -33,16 +34,16 @@ INLINE vec others(const fs_tile *t, int slot, ptrdiff_t i) { return get(t, slot,
 // NaN where the maximum is infinite, since such a row has no distribution, and otherwise 0.
 INLINE vec poison(const fs_tile *t, int slot, ptrdiff_t i) { return get(t, slot, i) - get(t, slot, i); }
 
-STEP(split_sum) { split_terms(c->term, c->x, r->stat[TOP], v_exp_at(c->x - r->stat[TOP], r->exp_rate)); }
-SWEEP(split_sum, PREFETCH, SUM_0, 2)
+STEP(split_sum) { split_terms(c->term, c->x, r->stat[TOP], c->kept); }
+SWEEP(split_sum, EXP | PREFETCH, SUM_0, 2)
 
-static void logsumexp_finish(const fs_tile *t) {
+static void logsumexp_finish(const fs_tile *restrict t) {
     FOR_ROWS(i, t) set(t, FS_RESULT, i, get(t, TOP, i) + v_log1p(others(t, SUM_0, i)));
 }
 
 #define LOGSUMEXP_OP {{TOP_STAGE, {split_sum_sweep, logsumexp_finish, SUM_0, 2}}, 2, .cost = 2}
 
-static void log_softmax_finish(const fs_tile *t) {
+static void log_softmax_finish(const fs_tile *restrict t) {
     FOR_ROWS(i, t) set(t, FS_RESULT, i, v_log1p(others(t, SUM_0, i)) + poison(t, TOP, i));
 }
 
@@ -58,12 +59,12 @@ SWEEP(weighted_top, READ_Y | MAXIMUM, TOP, 1)
 
 STEP(weighted_sum) {
     mask present = v_ne(c->y, splat(0)) & v_ne(c->x, splat(-INF));
-    c->term[0] = v_keep(present & v_ne(c->x, r->stat[TOP]), c->y * v_exp(c->x - r->stat[TOP]));
+    c->term[0] = v_keep(present & v_ne(c->x, r->stat[TOP]), c->y * c->kept);
     c->term[1] = v_keep(present & v_eq(c->x, r->stat[TOP]), c->y);
 }
-SWEEP(weighted_sum, READ_Y | PREFETCH, SUM_0, 2)
+SWEEP(weighted_sum, EXP | READ_Y | PREFETCH, SUM_0, 2)
 
-static void signed_finish(const fs_tile *t) {
+static void signed_finish(const fs_tile *restrict t) {
     FOR_ROWS(i, t) {
         vec rest = get(t, SUM_0, i), tied = get(t, SUM_1, i), sum = tied + rest, size = v_abs(sum);
         vec sign = v_select(v_lt(splat(0), sum), splat(1), v_select(v_lt(sum, splat(0)), splat(-1), sum));

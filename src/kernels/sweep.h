@@ -4,9 +4,9 @@
 // Slots, after FS_RESULT and FS_SIGN. Those that one stage fills are adjacent.
 enum { WEIGHT = 2, LABEL, TOP, OTHER_TOP, SUM_0, SUM_1, SUM_2, SUM_3, SUM_4, SUM_5, FACTOR, OFFSET };
 _Static_assert(OFFSET < (int)FS_SLOTS, "too few slots");
-enum { MAX_TERMS = 6, UNROLL = 4 };
+enum { MAX_TERMS = 6, IN_FLIGHT = 4 };
 
-// What a sweep does besides reading x. Bits from VARIANT up belong to the kernel.
+// What a sweep does besides reading x.
 enum {
     READ_Y = 1,
     READ_KEPT = 2,
@@ -15,7 +15,7 @@ enum {
     WRITE_OUT = 16,
     MAXIMUM = 32,
     PREFETCH = 64,
-    VARIANT = 128
+    EXP = 128, // sets `kept` to exp(rate * (x - TOP))
 };
 
 // One vector of elements.
@@ -29,17 +29,18 @@ typedef struct {
 typedef struct {
     vec stat[FS_SLOTS];
     vec rate;
-    exp_rate exp_rate;
 } row;
 
 typedef void step_function(cell *c, const row *r, int mode);
 
-// Everything here but the tile is a compile-time constant.
+// Everything before the tile is a compile-time constant.
 typedef struct {
     step_function *step;
     int mode, slot, count;
     bool across;
     fs_tile tile;
+    vec rate;
+    exp_rate exp_rate;
 } walk;
 
 INLINE real *slot_line(const fs_tile *t, int slot) { return line_of(t->stats, slot); }
@@ -66,111 +67,143 @@ INLINE void read_cell(const walk *w, cell *c, ptrdiff_t i, ptrdiff_t j, ptrdiff_
     }
 }
 
-// Takes n vectors from place j of line i, all of the same rows, and adds their terms to `total`.
-// Loads come first and stores last, so that the n chains of arithmetic can be interleaved.
-INLINE void visit(const walk *w, const row *r, vec *total, ptrdiff_t i, ptrdiff_t j, int n, ptrdiff_t lanes) {
+// Some rows in flight, with their running totals. Where lanes hold rows, these are vectors of rows.
+typedef struct {
+    row rows[IN_FLIGHT];
+    vec total[IN_FLIGHT][MAX_TERMS];
+} flight;
+
+INLINE void take_off(const walk *w, flight *f, ptrdiff_t first, int n) {
+    UNROLLED(u, n) {
+        f->rows[u].rate = w->rate;
+        UNROLLED(s, FS_SLOTS) f->rows[u].stat[s] = w->across ? get(&w->tile, s, first + u * LANES) : splat(slot_line(&w->tile, s)[first + u]);
+        UNROLLED(k, w->count) f->total[u][k] = neutral(w);
+    }
+}
+
+// Takes n vectors from place j of line i: one from each row in flight or, with `one_row`, all from
+// the first. Loads come first and stores last, so that the n chains of arithmetic can interleave.
+INLINE void visit(const walk *w, flight *f, ptrdiff_t i, ptrdiff_t j, ptrdiff_t lanes, int n, bool one_row) {
     const fs_tile *t = &w->tile;
-    const ptrdiff_t di = w->across, dj = w->across ? 0 : LANES;
-    const bool maximum = w->mode & MAXIMUM;
-    cell c[UNROLL];
+    const ptrdiff_t di = !w->across && !one_row, dj = di ? 0 : LANES;
+    cell c[IN_FLIGHT];
     UNROLLED(u, n) read_cell(w, &c[u], i + u * di, j + u * dj, lanes);
-    UNROLLED(u, n) w->step(&c[u], r, w->mode);
+    UNROLLED(u, n) {
+        const row *r = &f->rows[one_row ? 0 : u];
+        if (w->mode & EXP)
+            c[u].kept = v_exp_at(c[u].x - r->stat[TOP], w->exp_rate);
+        w->step(&c[u], r, w->mode);
+    }
     UNROLLED(u, n) {
         if (w->mode & WRITE_KEPT)
             v_store(line_of(t->kept, i + u * di) + j + u * dj, c[u].kept, lanes);
         if (w->mode & WRITE_OUT)
             v_store(line_of(t->out, i + u * di) + j + u * dj, c[u].out, lanes);
-        if (w->mode & PREFETCH && u * dj * SIZE % 64 == 0) {
-            __builtin_prefetch(address(t->ahead[0], i + u * di, j + u * dj), 0, 2);
-            __builtin_prefetch(address(t->ahead[1], i + u * di, j + u * dj), 0, 2);
+        if (w->mode & PREFETCH && u * dj * SIZE % 64 == 0)
+            UNROLLED(a, 2) __builtin_prefetch(address(t->ahead[a], i + u * di, j + u * dj), 0, 2);
+        UNROLLED(k, w->count) {
+            vec total = combine(f->total[u][k], c[u].term[k], w->mode & MAXIMUM);
+            f->total[u][k] = w->across || IS_WHOLE(lanes) ? total : v_select(v_first_lanes(lanes), total, f->total[u][k]);
         }
-    }
-    UNROLLED(k, w->count) {
-        vec term = c[0].term[k];
-        if (n == UNROLL)
-            term = combine(combine(term, c[1].term[k], maximum), combine(c[2].term[k], c[3].term[k], maximum), maximum);
-        if (!w->across && !__builtin_constant_p(lanes))
-            term = v_select(v_first_lanes(lanes), term, neutral(w));
-        total[k] = combine(total[k], term, maximum);
     }
 }
 
-// Sums are built in levels, so that no accumulator takes more than a few dozen terms.
-enum { CHUNK_VECTORS = 64, CHUNK_LINES = 32 };
+// As many as leave registers for the arithmetic.
+INLINE int in_flight(const walk *w) { return w->count * IN_FLIGHT > REGISTERS / 2 ? IN_FLIGHT / 2 : IN_FLIGHT; }
 
-INLINE void sweep_row(const walk *w, const row *r, vec *total, ptrdiff_t i) {
-    ptrdiff_t j = 0, n = w->tile.classes;
-    if (n >= UNROLL * LANES) {
-        // Aligning the stores changes no result where nothing is summed.
-        if (w->count == 0 && n >= CHUNK_VECTORS * LANES / 2) {
-            j = -(uintptr_t)line_of(w->tile.out, i) % VECTOR_BYTES / SIZE;
-            visit(w, r, total, i, 0, 1, j);
-        }
-        while (j + UNROLL * LANES <= n) {
-            vec chunk[MAX_TERMS];
-            UNROLLED(k, w->count) chunk[k] = neutral(w);
-            for (ptrdiff_t end = MIN(n, j + CHUNK_VECTORS * LANES); j + UNROLL * LANES <= end; j += UNROLL * LANES)
-                visit(w, r, chunk, i, j, UNROLL, LANES);
-            UNROLLED(k, w->count) total[k] = combine(total[k], chunk[k], w->mode & MAXIMUM);
+// Sums are built in levels, so that no accumulator takes more than this many terms.
+enum { CHUNK = 32, SHORT_ROW = 12 * LANES };
+
+INLINE void finish_line(const walk *w, flight *f, ptrdiff_t i, ptrdiff_t j, int n) {
+    for (; j + LANES <= w->tile.classes; j += LANES)
+        visit(w, f, i, j, LANES, n, false);
+    if (j < w->tile.classes)
+        visit(w, f, i, j, w->tile.classes - j, n, false);
+}
+
+INLINE void sweep_long_row(const walk *w, flight *f, ptrdiff_t i) {
+    const int n = in_flight(w);
+    ptrdiff_t j = 0, length = w->tile.classes;
+    if (w->count == 0 && length >= CHUNK * LANES) { // aligning the stores changes no result here
+        j = -(uintptr_t)line_of(w->tile.out, i) % VECTOR_BYTES / SIZE;
+        visit(w, f, i, 0, j, 1, true);
+    }
+    while (j + n * LANES <= length) {
+        flight chunk;
+        take_off(w, &chunk, i, 1);
+        UNROLLED(u, n) UNROLLED(k, w->count) chunk.total[u][k] = neutral(w);
+        for (ptrdiff_t end = MIN(length, j + CHUNK * n * LANES); j + n * LANES <= end; j += n * LANES)
+            visit(w, &chunk, i, j, LANES, n, true);
+        UNROLLED(k, w->count) {
+            UNROLLED(u, n - 1) chunk.total[0][k] = combine(chunk.total[0][k], chunk.total[u + 1][k], w->mode & MAXIMUM);
+            f->total[0][k] = combine(f->total[0][k], chunk.total[0][k], w->mode & MAXIMUM);
         }
     }
-    for (; j + LANES <= n; j += LANES)
-        visit(w, r, total, i, j, 1, LANES);
-    if (j < n)
-        visit(w, r, total, i, j, 1, n - j);
+    finish_line(w, f, i, j, 1);
 }
 
 // Lines are rows. The totals of LANES rows are reduced together.
-INLINE void sweep_along(const walk *w, row *r) {
+INLINE void sweep_along(const walk *w) {
     const fs_tile *t = &w->tile;
+    const int most = MIN(in_flight(w), LANES);
     FOR_ROWS(first, t) {
-        int n = MIN(LANES, t->rows - first);
+        int i = 0, n = MIN(LANES, t->rows - first);
         vec totals[MAX_TERMS][LANES];
-        for (int i = 0; i == 0 || i < n; i++) {
-            vec total[MAX_TERMS];
-            UNROLLED(s, FS_SLOTS) r->stat[s] = splat(slot_line(t, s)[first + i]);
-            UNROLLED(k, w->count) total[k] = neutral(w);
-            sweep_row(w, r, total, first + i);
-            UNROLLED(k, w->count) totals[k][i] = total[k];
+        flight f;
+        UNROLLED(k, w->count) totals[k][0] = neutral(w);
+        for (; t->classes <= SHORT_ROW && i + most <= n; i += most) {
+            take_off(w, &f, first + i, most);
+            finish_line(w, &f, first + i, 0, most);
+            UNROLLED(u, most) UNROLLED(k, w->count) totals[k][i + u] = f.total[u][k];
+        }
+        for (; i < n; i++) {
+            take_off(w, &f, first + i, 1);
+            if (t->classes <= SHORT_ROW)
+                finish_line(w, &f, first + i, 0, 1);
+            else
+                sweep_long_row(w, &f, first + i);
+            UNROLLED(k, w->count) totals[k][i] = f.total[0][k];
         }
         UNROLLED(k, w->count) set(t, w->slot + k, first, w->mode & MAXIMUM ? fold_maxima(totals[k], n) : fold_sums(totals[k], n));
     }
 }
 
-INLINE void sweep_column(const walk *w, row *r, ptrdiff_t first, ptrdiff_t j, ptrdiff_t lanes) {
+INLINE void sweep_columns(const walk *w, ptrdiff_t first, ptrdiff_t j, ptrdiff_t lanes, int n) {
     const fs_tile *t = &w->tile;
-    ptrdiff_t i = first, end = MIN(t->classes, first + CHUNK_LINES);
-    vec total[MAX_TERMS];
-    UNROLLED(s, FS_SLOTS) r->stat[s] = get(t, s, j);
-    UNROLLED(k, w->count) total[k] = neutral(w);
-    for (; __builtin_constant_p(lanes) && i + UNROLL <= end; i += UNROLL)
-        visit(w, r, total, i, j, UNROLL, lanes);
-    for (; i < end; i++)
-        visit(w, r, total, i, j, 1, lanes);
-    UNROLLED(k, w->count) {
-        vec before = first ? get(t, w->slot + k, j) : neutral(w);
-        set(t, w->slot + k, j, combine(before, total[k], w->mode & MAXIMUM));
+    flight f;
+    take_off(w, &f, j, n);
+    for (ptrdiff_t i = first; i < MIN(t->classes, first + CHUNK); i++)
+        visit(w, &f, i, j, lanes, n, false);
+    UNROLLED(u, n) UNROLLED(k, w->count) {
+        vec total = f.total[u][k];
+        if (first)
+            total = combine(get(t, w->slot + k, j + u * LANES), total, w->mode & MAXIMUM);
+        set(t, w->slot + k, j + u * LANES, total);
     }
 }
 
 // Lines are classes, and each lane holds a row: nothing is reduced across lanes.
-INLINE void sweep_across(const walk *w, row *r) {
-    for (ptrdiff_t first = 0; first < w->tile.classes; first += CHUNK_LINES) {
-        ptrdiff_t j = 0;
-        for (; j + LANES <= w->tile.rows; j += LANES)
-            sweep_column(w, r, first, j, LANES);
-        if (j < w->tile.rows)
-            sweep_column(w, r, first, j, w->tile.rows - j);
+INLINE void sweep_across(const walk *w) {
+    const int most = in_flight(w);
+    for (ptrdiff_t first = 0; first < w->tile.classes; first += CHUNK) {
+        ptrdiff_t j = 0, rows = w->tile.rows;
+        for (; j + most * LANES <= rows; j += most * LANES)
+            sweep_columns(w, first, j, LANES, most);
+        for (; j + LANES <= rows; j += LANES)
+            sweep_columns(w, first, j, LANES, 1);
+        if (j < rows)
+            sweep_columns(w, first, j, rows - j, 1);
     }
 }
 
 // Applies `step` to every element, and leaves each row's `count` totals in the slots from `slot`.
 INLINE void sweep(const fs_tile *t, step_function *step, int mode, int slot, int count) {
-    row r = {.rate = splat(t->options->rate), .exp_rate = make_exp_rate(t->options->rate)};
+    const vec rate = splat(t->options->rate);
+    const exp_rate exp_rate = make_exp_rate(t->options->rate);
     if (t->across)
-        sweep_across(&(walk){step, mode, slot, count, true, *t}, &r);
+        sweep_across(&(walk){step, mode, slot, count, true, *t, rate, exp_rate});
     else
-        sweep_along(&(walk){step, mode, slot, count, false, *t}, &r);
+        sweep_along(&(walk){step, mode, slot, count, false, *t, rate, exp_rate});
 }
 
 // Defines `name`_sweep from the step function `name`.

@@ -25,7 +25,7 @@ typedef __mmask8 mask;
 #define v_not_lt(a, b) COMPARE(a, b, _CMP_NLT_UQ)
 #define v_eq(a, b) COMPARE(a, b, _CMP_EQ_OQ)
 #define v_ne(a, b) COMPARE(a, b, _CMP_NEQ_UQ)
-#define v_select(m, a, b) OP(mask_mov)(b, m, a)
+#define v_select(m, a, b) ((vec)OP(mask_mov)(b, m, a))
 #define v_first_lanes(n) ((mask)_bzhi_u32(~0u, n))
 #define v_is_set(f) ((mask)_mm_test_epi8_mask(FLAG_BYTES(f), FLAG_BYTES(f)))
 #define v_max OP(max)

@@ -106,16 +106,19 @@ INLINE halves v_to_float16(floats x) {
 }
 #endif
 
+// Whether n lanes are known, while compiling, to be all of them.
+#define IS_WHOLE(n) (__builtin_constant_p(n) && (n) == LANES)
+
 // Loads and stores of the first n lanes.
 INLINE vec v_load(const real *p, ptrdiff_t n) {
     vec v;
-    if (!__builtin_constant_p(n) || n != LANES)
+    if (!IS_WHOLE(n))
         return v_load_bytes(p, n * SIZE);
     __builtin_memcpy(&v, p, sizeof v);
     return v;
 }
 INLINE void v_store(real *p, vec v, ptrdiff_t n) {
-    if (!__builtin_constant_p(n) || n != LANES)
+    if (!IS_WHOLE(n))
         v_store_bytes(p, v, n * SIZE);
     else
         __builtin_memcpy(p, &v, sizeof v);
