@@ -265,3 +265,8 @@ cdef int run(Call *call) except -1:
     if not done:
         raise MemoryError("no memory for the kernel's buffers")
     return 0
+
+
+def floats(value, str name, double fill):
+    """An aligned array of a float type that the kernels read, with masked entries filled."""
+    return filled_floats(value, name, fill)

@@ -53,10 +53,10 @@ cdef bint fits_rows(cnp.ndarray array, cnp.ndarray logits, uint64_t class_axis) 
 
 
 cdef class Target:
-    """The checked labels, weights and options of a loss. Of `logits`, only the shape is used."""
+    """The checked labels, weights and options of a loss. Of `logits`, only shape and type count."""
 
     def __cinit__(
-        self, cnp.ndarray logits not None, int type, target, axis, reduction, sample_weight,
+        self, cnp.ndarray logits not None, target, axis, reduction, sample_weight,
         class_weight, ignore_index, label_smoothing,
     ):
         if logits.ndim == 0:
@@ -93,7 +93,7 @@ cdef class Target:
             self.set_class_weight(weights / unit)
         mass = self.total_weight(class_axis)
         self.options.scale = unit if reduction != "mean" else 1 / mass if mass else 0
-        if class_weight is not None and type != FS_F64:
+        if class_weight is not None and type_of(logits) != FS_F64:
             self.set_class_weight(self.class_weight.astype(np.float32))
 
     cdef set_options(self, Py_ssize_t classes, reduction, ignore_index, label_smoothing):
@@ -216,7 +216,7 @@ def cross_entropy(
     """
     cdef cnp.ndarray x = filled_floats(logits, "logits", -INFINITY if from_logits else 0)
     checked = Target.__new__(
-        Target, x, type_of(x), target, axis, reduction, sample_weight, class_weight, ignore_index,
+        Target, x, target, axis, reduction, sample_weight, class_weight, ignore_index,
         label_smoothing,
     )
     return evaluate(FS_LOSS if from_logits else FS_LOSS_OF_PROBS, x, axis, checked, None)
@@ -249,7 +249,7 @@ def cross_entropy_grad(
     """
     cdef cnp.ndarray x = filled_floats(logits, "logits", -INFINITY)
     cdef Target t = Target.__new__(
-        Target, x, type_of(x), target, axis, reduction, sample_weight, class_weight, ignore_index,
+        Target, x, target, axis, reduction, sample_weight, class_weight, ignore_index,
         label_smoothing,
     )
     written = destination(out, x, x.descr, (x, t.labels, t.soft, t.weights), 1)

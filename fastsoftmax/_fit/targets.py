@@ -1,0 +1,102 @@
+"""From the y and the weights that users give to what `Rows` takes, one chunk at a time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from .model import Array
+
+
+@dataclass
+class Census:
+    """What one chunk holds, or several."""
+
+    classes: Array
+    totals: Array  # the weight of each class
+    rows: int
+    entries: int
+    centre: Array | None  # near the mean of a dense X; it need not be exact
+
+    def __add__(self, other: "Census") -> "Census":
+        classes, where = np.unique(np.r_[self.classes, other.classes], return_inverse=True)
+        totals = np.bincount(where, np.r_[self.totals, other.totals])
+        heavier = self if self.totals.sum() >= other.totals.sum() else other
+        return Census(classes, totals, self.rows + other.rows, self.entries + other.entries, heavier.centre)
+
+
+def check_weights(sample_weight: Any, rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    if np.ndim(sample_weight := np.asarray(sample_weight)) == 0:
+        sample_weight = np.full(rows, sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}; expected ({rows},)")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight holds {weights.min()}; weights must not be negative")
+    return weights
+
+
+class Chunk:
+    """Some rows of a checked X, with their labels or counts and their weights."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+        if np.ma.is_masked(y):
+            raise ValueError("y has masked entries; drop those rows")
+        y = np.asarray(y)
+        if y.ndim == 2 and y.shape[1] > 1:
+            self.target = check_array(y, dtype=np.float64, input_name="y")
+            if self.target.min() < 0:
+                raise ValueError(f"y holds {y.min()}; probabilities and counts must not be negative")
+            self.classes = np.arange(y.shape[1])
+        else:
+            self.classes, self.target = encode(y if y.ndim == 1 else column_or_1d(y, warn=True))
+        if X.shape[0] != len(y):
+            check_consistent_length(X, y)
+        self.X, self.weights = X, check_weights(sample_weight, len(y))
+
+    def census(self) -> Census:
+        X, weights = self.X, self.weights
+        if self.target.ndim == 1:
+            totals = np.bincount(self.target, weights).astype(float)
+        else:
+            totals = np.einsum("ik,i->k", self.target, np.ones(len(self.target)) if weights is None else weights)
+        if hasattr(X, "nnz"):
+            return Census(self.classes, totals, X.shape[0], X.nnz, None)
+        counted = np.arange(len(X)) if weights is None or not weights.any() else np.flatnonzero(weights)
+        sample = np.sort(X[counted[:: len(counted) // 15 + 1]], axis=0)
+        return Census(self.classes, totals, len(X), X.size, sample[len(sample) // 2].astype(float))
+
+    def weighted(self, classes: Array, class_weight: Array) -> tuple[Array, Array | None]:
+        """Labels among all classes, or soft labels that sum to 1, and the rows' whole weights."""
+        if self.target.ndim == 1:
+            target = self.target
+            if len(classes) > len(self.classes):
+                target = np.searchsorted(classes, self.classes).astype(np.int32)[target]
+            if self.weights is None and (class_weight == 1).all():
+                return target, None
+            weights = class_weight[target]
+        else:
+            target = self.target * class_weight
+            weights = target.sum(axis=1)
+            target /= np.where(weights > 0, weights, 1)[:, None]
+        return target, weights if self.weights is None else weights * self.weights
+
+
+def encode(y: Array) -> tuple[Array, Array]:
+    """The sorted classes, and each row's index among them."""
+    if y.dtype.kind in "iu" and 0 <= y.min() <= y.max() < min(len(y), 2**31):  # no need to sort
+        present = np.bincount(y.astype(np.intp, copy=False)) > 0
+        return np.flatnonzero(present).astype(y.dtype), (np.cumsum(present, dtype=np.int32) - 1)[y]
+    try:
+        classes = np.unique(y)
+    except TypeError as error:
+        raise ValueError(f"y mixes labels that cannot be compared, or has missing ones: {error}") from None
+    if y.dtype.kind in "fcO":
+        numbers = y.dtype.kind == "O" and not isinstance(classes[0], str)
+        values = check_array(classes.tolist() if numbers else classes, ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(np.repeat(values, 2))
+    return classes, np.searchsorted(classes, y).astype(np.int32)

@@ -1,0 +1,214 @@
+"""The preconditioner's blocks: one weighted Gram matrix per class, from a sample of the rows."""
+
+import numpy as np
+
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cython cimport floating
+from libc.math cimport sqrt
+from scipy.linalg.cython_blas cimport dtrsv, strsv
+from scipy.linalg.cython_lapack cimport dpotrf, spotrf
+
+from ._features cimport Features, Matrix, copy_rows
+from ._isa cimport kernels_for
+from ._team cimport parallel_for, team_size
+from .kernels cimport (
+    FS_F32, FS_F64, FS_PRODUCT_SCRATCH, aligned, fs_flipped, fs_kernels, fs_product, fs_shifted,
+    fs_view, round_up,
+)
+
+cnp.import_array()
+
+cdef enum:
+    DEPTH = 256  # rows that go into a Gram matrix at once
+
+
+def draw(
+    const floating[:, :] h, Py_ssize_t first, const double[::1] rates, double[::1] phases,
+    Py_ssize_t[:, ::1] rows, double[:, ::1] weights, Py_ssize_t[::1] counts,
+):
+    """Systematic sampling: class k takes row `first + i` with chance min(1, rates[k] h[i, k]).
+
+    Appends the row, and h over that chance, to the class's lists.
+    """
+    cdef double chance
+    with nogil:
+        for i in range(h.shape[0]):
+            for k in range(h.shape[1]):
+                chance = min(h[i, k] * rates[k], 1.0)
+                phases[k] += chance
+                if phases[k] >= 1 and counts[k] < rows.shape[1]:
+                    phases[k] -= 1
+                    rows[k, counts[k]], weights[k, counts[k]] = first + i, h[i, k] / chance
+                    counts[k] += 1
+
+
+cdef struct Build:
+    const fs_kernels *kernels
+    Matrix x
+    const Py_ssize_t *rows
+    const double *weights
+    const Py_ssize_t *counts
+    const double *centres
+    char *grams
+    char *scratch
+    Py_ssize_t capacity, parts, first_task, pitch, scratch_bytes
+
+
+cdef void scale(floating *x, Py_ssize_t n, double factor) noexcept nogil:
+    for j in range(n):
+        x[j] *= <floating>factor
+
+
+cdef void build_part(void *context, Py_ssize_t task, int worker) noexcept nogil:
+    cdef Build *b = <Build *>context
+    task += b.first_task
+    cdef Py_ssize_t k = task // b.parts, part = task % b.parts, d = b.x.columns, size = b.kernels.size
+    cdef Py_ssize_t at = b.counts[k] * part // b.parts, end = b.counts[k] * (part + 1) // b.parts
+    cdef Py_ssize_t depth, i, run
+    cdef const Py_ssize_t *rows = b.rows + k * b.capacity
+    cdef const double *weights = b.weights + k * b.capacity
+    cdef char *scratch = b.scratch + worker * b.scratch_bytes
+    cdef fs_view x = fs_view(scratch + FS_PRODUCT_SCRATCH, b.pitch * size, size, b.kernels.type)
+    cdef fs_view gram = fs_view(b.grams + task * d * d * size, d * size, size, b.kernels.type)
+    cdef fs_product product
+    while at < end:
+        depth, i = min(DEPTH, end - at), 0
+        while i < depth:
+            run = 1
+            while i + run < depth and rows[at + i + run] == rows[at + i] + run:
+                run += 1
+            copy_rows(b.kernels, &b.x, rows[at + i], run, b.centres + k * d, fs_shifted(x, i, 0))
+            i += run
+        for i in range(depth):
+            if weights[at + i] != 1 and size == 4:
+                scale(<float *>(x.data + i * x.line), d, sqrt(weights[at + i]))
+            elif weights[at + i] != 1:
+                scale(<double *>(x.data + i * x.line), d, sqrt(weights[at + i]))
+        product = fs_product(d, d, depth, fs_flipped(x), x, gram, True, True)
+        b.kernels.product(&product, scratch)
+        at += depth
+
+
+def build(
+    Features features not None, dtype, const Py_ssize_t[:, ::1] rows, const double[:, ::1] weights,
+    const Py_ssize_t[::1] counts, const double[:, ::1] centres,
+):
+    """The upper triangle of sum(weight (x - centre)(x - centre)') for each class's list."""
+    cdef Py_ssize_t d = features.matrix.columns, classes = counts.shape[0], tasks
+    cdef double time = (d + 64.0) * d * np.mean(counts) / 100  # of a class
+    cdef Build b
+    b.kernels, b.x = kernels_for(FS_F32 if dtype == np.float32 else FS_F64), features.matrix
+    b.rows, b.weights, b.counts, b.centres = &rows[0, 0], &weights[0, 0], &counts[0], &centres[0, 0]
+    b.capacity, b.pitch, b.parts = rows.shape[1], round_up(d, 16) | 16, 1
+    while classes * b.parts < 8 and time / b.parts > 40_000 and (b.parts == 1 or d < 512):
+        b.parts *= 2
+    b.scratch_bytes = FS_PRODUCT_SCRATCH + DEPTH * b.pitch * b.kernels.size
+    cdef int team = team_size(time * classes)
+    cdef cnp.ndarray grams = np.zeros((classes, b.parts, d, d), dtype)
+    cdef cnp.ndarray scratch = np.empty(team * b.scratch_bytes + 64, np.uint8)
+    b.grams, b.scratch, b.first_task = grams.data, aligned(scratch.data), 0
+    while b.first_task < classes * b.parts:  # in rounds that let Ctrl-C through
+        tasks = min(classes * b.parts - b.first_task, team * (1 + <Py_ssize_t>(2e8 / (time + 1))))
+        with nogil:
+            parallel_for(build_part, &b, tasks, team)
+        PyErr_CheckSignals()
+        b.first_task += tasks
+    return grams[:, 0] if b.parts == 1 else grams.sum(axis=1)
+
+
+cdef struct Blocks:
+    bint single
+    Py_ssize_t d, count, columns
+    const char *grams
+    char *factors
+    const double *diagonals
+    const Py_ssize_t *free  # each block's coordinates in use come first
+    int *sizes
+    char *vectors
+
+
+cdef void factor_typed(Blocks *b, Py_ssize_t k, const floating *gram, floating *factor
+                       ) noexcept nogil:
+    cdef const Py_ssize_t *free = b.free + k * b.d
+    cdef int n = b.sizes[k], info = n
+    cdef double jitter = 2e-6 if floating is float else 1e-12
+    while info:  # rounding can leave a singular matrix a little indefinite
+        for i in range(n):
+            for j in range(i + 1, n):
+                factor[i * n + j] = gram[free[i] * b.d + free[j]] if jitter < 1 else 0
+            factor[i * n + i] = <floating>(b.diagonals[k * b.d + free[i]] * (1 + min(jitter, 1.0)))
+        if floating is float:
+            spotrf("L", &n, factor, &n, &info)
+        else:
+            dpotrf("L", &n, factor, &n, &info)
+        if jitter >= 1:
+            break
+        jitter *= 16
+
+
+cdef void factor_block(void *context, Py_ssize_t k, int _worker) noexcept nogil:
+    cdef Blocks *b = <Blocks *>context
+    cdef Py_ssize_t start = k * b.d * b.d
+    if b.single:
+        factor_typed(b, k, <float *>b.grams + start, <float *>b.factors + start)
+    else:
+        factor_typed(b, k, <double *>b.grams + start, <double *>b.factors + start)
+
+
+cdef void solve_typed(Blocks *b, Py_ssize_t k, floating *factor, floating *x) noexcept nogil:
+    cdef const Py_ssize_t *free = b.free + k * b.d
+    cdef int n = b.sizes[k], one = 1
+    cdef Py_ssize_t i, end = b.d
+    for i in range(n):
+        x[i] = x[free[i]]
+    if n and floating is float:
+        strsv("L", "N", "N", &n, <float *>factor, &n, <float *>x, &one)
+        strsv("L", "T", "N", &n, <float *>factor, &n, <float *>x, &one)
+    elif n:
+        dtrsv("L", "N", "N", &n, <double *>factor, &n, <double *>x, &one)
+        dtrsv("L", "T", "N", &n, <double *>factor, &n, <double *>x, &one)
+    for i in range(n - 1, -1, -1):
+        x[free[i]] = x[i]
+    for i in range(n, end):
+        x[free[i]] = 0
+
+
+cdef void solve_column(void *context, Py_ssize_t column, int _worker) noexcept nogil:
+    cdef Blocks *b = <Blocks *>context
+    cdef Py_ssize_t k = column % b.count, start = k * b.d * b.d
+    if b.single:
+        solve_typed(b, k, <float *>b.factors + start, <float *>b.vectors + column * b.d)
+    else:
+        solve_typed(b, k, <double *>b.factors + start, <double *>b.vectors + column * b.d)
+
+
+cdef class Cholesky:
+    """Cholesky(grams, diagonals, free): factors of each block, given a new positive diagonal.
+
+    Only the coordinates that are `free` (blocks x d) take part. BLAS must be held to one thread.
+    """
+
+    cdef Blocks blocks
+    cdef cnp.ndarray factors, free, sizes
+
+    def __cinit__(self, cnp.ndarray grams not None, const double[:, ::1] diagonals, free):
+        cdef Blocks *b = &self.blocks
+        grams = np.ascontiguousarray(grams)
+        self.factors = np.empty_like(grams)
+        self.free = np.ascontiguousarray(np.argsort(~free, axis=1, kind="stable"))
+        self.sizes = free.sum(axis=1, dtype=np.intc)
+        b.single, b.count, b.d = grams.dtype == np.float32, grams.shape[0], grams.shape[1]
+        b.grams, b.factors, b.diagonals = grams.data, self.factors.data, &diagonals[0, 0]
+        b.free, b.sizes = <Py_ssize_t *>self.free.data, <int *>self.sizes.data
+        with nogil:
+            parallel_for(factor_block, b, b.count, team_size(b.count * b.d * b.d * (1 + b.d / 100.0)))
+
+    def solve(self, right):
+        """Column k is solved with block k, or with the only block. Fixed coordinates give 0."""
+        cdef cnp.ndarray x = np.array(right, self.factors.dtype, order="F")
+        cdef Blocks b = self.blocks
+        b.vectors, b.columns = x.data, x.shape[1]
+        with nogil:
+            parallel_for(solve_column, &b, b.columns, team_size(b.columns * (300 + b.d * b.d / 8.0)))
+        return x
