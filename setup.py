@@ -18,6 +18,7 @@ HEADERS = sorted(SOURCE.rglob("*.h"))
 # A user's CFLAGS replaces Python's, so the level is explicit. Never -ffast-math, which can turn
 # on flush-to-zero for the whole process, and never -march=native: the ISA is chosen at run time.
 FLAGS = ["-O3", "-g0", "-fvisibility=hidden"]
+CYTHON_FLAGS = [*FLAGS, "-Wno-unused-function"]  # it emits converters that nothing calls
 KERNEL_FLAGS = [
     *FLAGS,
     *["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"],
@@ -41,7 +42,7 @@ class Build(build_ext):
         modules = {module.name.split(".")[-1]: module for module in self.extensions}
         team = modules["_team"]
         compiling, team.extra_link_args = self.openmp_flags()
-        team.extra_compile_args = FLAGS + compiling
+        team.extra_compile_args = CYTHON_FLAGS + compiling
         self.kernel_flags = KERNEL_FLAGS + (INTERLEAVE if self.accepts(["-Werror", *INTERLEAVE]) else [])
         targets = [(path, bits) for path in sorted(SOURCE.glob("targets/*.c")) for bits in (32, 64)]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -104,7 +105,7 @@ def extensions() -> list[Extension]:
             [str(package / path.name)],
             include_dirs=[str(SOURCE), numpy.get_include()],
             define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-            extra_compile_args=FLAGS,
+            extra_compile_args=CYTHON_FLAGS,
             depends=[str(header) for header in SOURCE.glob("*.h")],
         )
         for path in sorted(SOURCE.glob("*.pyx"))

@@ -17,6 +17,7 @@ cdef enum:
     MAX_SPANS = 32  # tasks that share one tile's blocks
     MAX_TERMS = 6
     STACK_BYTES = 8192
+    LINES_AHEAD = 32
 
 
 cdef struct Piece:  # a tile, or one block of it
@@ -44,7 +45,7 @@ cdef struct Split:  # one stage of a tile whose rows are split into blocks
 
 
 cdef void start_batch(Batch *batch, const fs_kernels *kernels, int op) noexcept nogil:
-    batch.kernels, batch.op, batch.options = kernels, &kernels.ops[op], default_options()
+    batch.kernels, batch.op, batch.options = kernels, kernels.ops + op, default_options()
     memset(batch.data, 0, sizeof(batch.data))
     memset(batch.types, 0, sizeof(batch.types))
     batch.rows.count = batch.classes.count = 0
@@ -78,15 +79,18 @@ cdef inline fs_lines lines_of(const Plan *p, Piece *piece, int operand, char *bu
 cdef inline fs_view ahead(const Plan *p, Piece *piece, int operand, bint later) noexcept nogil:
     """The operand's part in this tile or the next, in an order that a sweep can follow."""
     cdef fs_view v = view(p, piece, operand)
-    if later:
+    if p.across and p.blocks.axis.size > 2 * LINES_AHEAD:
+        v.data += LINES_AHEAD * v.line
+    elif later:
         v.data += p.tiles.length * p.tiles.axis.strides[operand]
     if v.line == fs_size_of(v.type) and v.step > v.line:  # transposed on its way in
         v.line, v.step = (piece.tile.rows if p.across else piece.tile.classes) * v.line, v.line
     return v
 
 
-cdef void open_block(const Plan *p, Piece *piece, Py_ssize_t index, char *buffers, bint read
-                     ) noexcept nogil:
+cdef void open_block(
+    const Plan *p, Piece *piece, Py_ssize_t index, char *buffers, bint read, bint writes
+) noexcept nogil:
     """Point the tile at one block of its classes, and fill its buffers if `read`."""
     cdef fs_tile *t = &piece.tile
     cdef fs_copy copy
@@ -98,8 +102,8 @@ cdef void open_block(const Plan *p, Piece *piece, Py_ssize_t index, char *buffer
     t.ahead[0] = t.ahead[1] = ahead(p, piece, X, p.resident)
     if piece.data[<int>Y] != NULL:
         t.ahead[1] = ahead(p, piece, Y, p.resident)
-    elif piece.data[<int>OUT] != NULL:
-        t.ahead[1] = ahead(p, piece, OUT, False)
+    elif piece.data[<int>OUT] != NULL and (writes or p.resident):
+        t.ahead[1] = ahead(p, piece, OUT, p.across)
     if read and p.staged[<int>X]:
         copy = copy_of(p, piece, X)
         copy.mask, copy.fill = view(p, piece, MASK), -INFINITY
@@ -125,7 +129,7 @@ cdef inline bint needs_refill(const Plan *p, const fs_tile *t) noexcept nogil:
 
 cdef void run_whole(const Plan *p, Piece *piece, char *buffers) noexcept nogil:
     cdef const fs_stage *stage
-    open_block(p, piece, 0, buffers, True)
+    open_block(p, piece, 0, buffers, True, True)
     for s in range(p.batch.op.count):
         stage = &p.batch.op.stages[s]
         if stage.sweep != NULL:
@@ -157,7 +161,7 @@ cdef void run_span(void *context, Py_ssize_t span, int worker) noexcept nogil:
         open_block(
             p, &piece, block,
             s.buffers + (block if p.resident else worker) * p.buffers * p.buffer_bytes,
-            s.stage == 0 or not p.resident,
+            s.stage == 0 or not p.resident, last,
         )
         if last and op.keeps and not p.resident:
             op.stages[s.stage - 1].sweep(&piece.tile)
@@ -183,7 +187,8 @@ cdef void run_split(Run *run, Piece *piece, char *scratch) noexcept nogil:
         0, piece.tile.rows, fs_view(sums, 8 * p.stats_pitch, 8, FS_F64), no_view(), no_view(), 0
     )
     for index in range(p.batch.op.count):
-        stage, s.stage = &p.batch.op.stages[index], index
+        stage = &p.batch.op.stages[index]
+        s.stage = index
         s.refill = stage.count == 0 and needs_refill(p, &piece.tile)
         parallel_for(run_span, &s, run.spans, run.span_team)
         for span in range(1, run.spans):
@@ -213,7 +218,7 @@ cdef void run_tiles(void *context, Py_ssize_t task, int worker) noexcept nogil:
     cdef Batch *b = p.batch
     cdef char *scratch = run.scratch + worker * run.scratch_bytes
     cdef double total = 0
-    cdef Py_ssize_t first
+    cdef Py_ssize_t first = 0
     cdef Piece piece
     cdef fs_tile *t = &piece.tile
     t.across, t.options, t.stats = p.across, &b.options, fs_lines(scratch, p.stats_pitch)
@@ -249,7 +254,7 @@ cdef bint run_batch(Batch *batch) noexcept nogil:
     if not make_plan(p, batch):
         return True
     cdef int team = team_size(p.nanoseconds)
-    run.tasks = min(p.tiles.count, MAX_TASKS, 2 + <Py_ssize_t>(p.nanoseconds / 4000) * 2)
+    run.tasks = min(p.tiles.count, MAX_TASKS, 4 + <Py_ssize_t>(p.nanoseconds / 8000) * 4)
     run.spans, run.span_team = min(p.blocks.count, MAX_SPANS), 1
     run.scratch_bytes = p.buffers * p.buffer_bytes
     if run.spans > 1:

@@ -240,7 +240,8 @@ cdef fs_view run_steps(const Pass *p, const Block *block, char *buffers, Slab *s
     cdef fs_view z, last = no_view()
     cdef const Action *a
     for step in range(p.steps):
-        a, z = &p.actions[step], buffer_view(p, buffers + step * p.z_bytes, p.z_pitch, p.few)
+        a = &p.actions[step]
+        z = buffer_view(p, buffers + step * p.z_bytes, p.z_pitch, p.few)
         operands[<int>Y] = fs_shifted(a.y, block.first, 0)
         operands[<int>OUT] = z if a.out.data == NULL else fs_shifted(a.out, block.first, 0)
         if a.w.data != NULL:

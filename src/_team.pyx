@@ -26,6 +26,7 @@ cdef enum:
     MAX_THREADS = 256
     # All times are in nanoseconds.
     LEAST_WORK = 4_000  # less than this is not worth a region
+    WORTH_HELPING = 50_000  # in a shorter region, looking at other cores' tasks costs more
     ALLOWANCE = 300_000  # what waking the team may cost
     MOST_CREDIT = 10_000_000
     LONGEST_REST = 2_000_000_000
@@ -34,7 +35,7 @@ cdef enum:
 cdef struct Share:  # one worker's tasks, on a cache line of their own
     Py_ssize_t next, end
     double pace  # its time per task
-    char padding[40]
+    char padding[104]
 
 
 cdef int requested = 0  # by set_num_threads; 0 follows OpenMP
@@ -83,6 +84,8 @@ cdef void work(Task task, void *context, Share *shares, int team, int worker) no
     cdef Py_ssize_t index, done = 0
     cdef Share *share
     for offset in range(team):
+        if offset == 1 and fs_nanoseconds() - start < WORTH_HELPING:
+            break
         share = &shares[(worker + offset) % team]
         while fs_peek(&share.next) < share.end:
             index = fs_fetch_add(&share.next, 1)

@@ -123,7 +123,7 @@ typedef struct {
 } fs_sparse;
 
 typedef struct {
-    int type, size;
+    int type, size, lanes;
     fs_op ops[FS_OPS];
     void (*load_rows)(const fs_tile *);
     double (*sum_results)(const fs_tile *);

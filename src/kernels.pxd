@@ -66,8 +66,8 @@ cdef extern from "kernels.h" nogil:
         int index_type, value_type
 
     ctypedef struct fs_kernels:
-        int type, size
-        fs_op *ops
+        int type, size, lanes
+        const fs_op *ops
         void (*load_rows)(const fs_tile *) noexcept nogil
         double (*sum_results)(const fs_tile *) noexcept nogil
         void (*gather)(const fs_copy *, fs_lines) noexcept nogil

@@ -2,10 +2,10 @@
 # number of threads, which is why results do not either.
 
 cdef enum:
-    TILE_BYTES = 16 * 1024
-    LONGEST_ROW = 16 * 1024  # longer rows are split into blocks
-    TALLEST_COLUMN = 1024  # likewise, where lanes hold rows
-    LEAST_LINE_BYTES = 512  # of a tile whose lines lie far apart
+    TILE_BYTES = 8 * 1024
+    # Longer lines and taller columns are split into blocks, whose sums are merged in float64.
+    LONGEST_LINE = 4096  # vectors
+    TALLEST_COLUMN = 1024
     RESIDENT_BYTES = 4 * 1024 * 1024
 
 
@@ -88,27 +88,37 @@ cdef inline Py_ssize_t even_pieces(Py_ssize_t size, Py_ssize_t most) noexcept no
     return round_up(ceil_div(size, round_up(ceil_div(size, most), 4)), FS_MAX_LANES)
 
 
+cdef Py_ssize_t strip_width(Py_ssize_t rows, Py_ssize_t classes, Py_ssize_t size) noexcept nogil:
+    """Rows in a tile whose lines are classes. Memory likes long lines, and the cache short ones."""
+    if classes <= FS_MAX_TRANSPOSE:
+        return min(2 * TILE_BYTES // (classes * size), 512)
+    # Threads would share the cache lines of narrow strips. Tall strips come from memory in every
+    # stage, however narrow they are.
+    if rows * size <= 1024 or classes * 512 > RESIDENT_BYTES:
+        return 4096 // size
+    return (1024 if classes <= 256 and rows * size >= 4000 else 512) // size
+
+
 cdef void choose_tiles(Plan *p) noexcept nogil:
     cdef Axis *rows = p.tiles.axis
     cdef Axis *classes = p.blocks.axis
-    cdef Py_ssize_t size = p.batch.kernels.size, height, block = classes.size
+    cdef Py_ssize_t size = p.batch.kernels.size, height = 1, block = classes.size
+    cdef Py_ssize_t longest = LONGEST_LINE * p.batch.kernels.lanes
     cdef bint rows_inside = rows.size > 1 and 0 < labs(rows.strides[X]) < labs(classes.strides[X])
-    cdef bint few_rows = rows.size < FS_MAX_TRANSPOSE
     p.across = not p.batch.op.whole_rows and (
-        classes.size <= FS_MAX_TRANSPOSE or rows_inside and not few_rows
+        classes.size <= FS_MAX_TRANSPOSE or rows_inside and rows.size >= FS_MAX_TRANSPOSE
     )
-    height = 1 + TILE_BYTES // (classes.size * size) if rows.size > 1 else 1
-    if p.batch.op.whole_rows:
-        height = min(height, 4)
-    elif p.across:
-        height = max(min(height, 512), LEAST_LINE_BYTES // size)
-        if classes.size > TALLEST_COLUMN:
-            block = even_pieces(classes.size, TALLEST_COLUMN // 4)
+    if p.across:
+        height = strip_width(rows.size, classes.size, size)
+        if classes.size > TALLEST_COLUMN or height >= rows.size and classes.size * rows.size > 65536:
+            block = even_pieces(classes.size, min(TALLEST_COLUMN, 65536 // min(height, rows.size)))
+    elif p.batch.op.whole_rows:
+        height = 4 if classes.size < 1024 else 1
     else:
-        if rows_inside:  # they share their cache lines
-            height = rows.size
-        if classes.size * height > LONGEST_ROW:
-            block = even_pieces(classes.size, LONGEST_ROW // 2 // height)
+        # Rows that are interleaved share their cache lines, and so their tile.
+        height = rows.size if rows_inside else 1 + TILE_BYTES // (classes.size * size + 1)
+        if classes.size > longest or rows_inside and classes.size * height > longest // 2:
+            block = even_pieces(classes.size, longest // 2 // height)
     cut(&p.tiles, height if height < FS_MAX_LANES else height // FS_MAX_LANES * FS_MAX_LANES)
     cut(&p.blocks, block)
 
@@ -131,10 +141,10 @@ cdef void choose_buffers(Plan *p) noexcept nogil:
     if p.pitch * size % 1024 == 0:  # or every line would fall on the same few cache sets
         p.pitch += FS_MAX_LANES
     p.buffer_bytes = lines * p.pitch * size
-    p.resident = p.blocks.count * p.buffer_bytes <= RESIDENT_BYTES or p.blocks.count == 1
+    p.resident = p.blocks.count == 1 or p.blocks.count * lines * length * size <= 1.1 * RESIDENT_BYTES
     # Short lines keep their exponentials in a buffer: a partial store would stall the next load.
-    p.kept_in_out = (
-        p.resident and not p.across and not p.staged[<int>OUT] and length * size > TILE_BYTES
+    p.kept_in_out = p.resident and not p.staged[<int>OUT] and (
+        p.blocks.count > 1 and length % FS_MAX_LANES == 0 if p.across else length * size > 2 * TILE_BYTES
     )
     p.buffers = 0
     if p.staged[<int>X] or p.staged[<int>OUT] or b.op.keeps and not p.kept_in_out:

@@ -13,7 +13,13 @@ typedef union {
 
 INLINE packet load_packet(const char *p, ptrdiff_t step, ptrdiff_t n, ptrdiff_t size) {
     packet v;
-    if (step != size) {
+    if (step == 2 * size && size == SIZE && IS_WHOLE(n)) {
+        vec later = v_load((const real *)p + LANES - 1, LANES);
+        v.registers[0] = unzip(v_load((const real *)p, LANES), 0, later, 1);
+    } else if (step != size && size == SIZE && IS_WHOLE(n)) {
+#define STRIDED(i) *(const real *)(p + (i) * step)
+        v.registers[0] = (vec){EACH_LANE(STRIDED)};
+    } else if (step != size) {
         v.registers[0] = v.registers[1] = splat(0);
         for (ptrdiff_t i = 0; i < n; i++)
             __builtin_memcpy(v.bytes + i * size, p + i * step, size);
@@ -93,13 +99,26 @@ INLINE void copy_vector(const fs_copy *c, real *own, ptrdiff_t i, ptrdiff_t j, p
     }
 }
 
-INLINE void copy_typed(fs_copy c, fs_lines own, int type, bool out) {
+INLINE void copy_lines(fs_copy c, fs_lines own, int type, bool out) {
     for (ptrdiff_t i = 0; i < c.lines; i++) {
         ptrdiff_t j = 0;
         for (; j + LANES <= c.length; j += LANES)
             copy_vector(&c, line_of(own, i) + j, i, j, LANES, type, out);
         if (j < c.length)
             copy_vector(&c, line_of(own, i) + j, i, j, c.length - j, type, out);
+    }
+}
+
+// The branches differ only in what the compiler knows, and so can leave out of the loop.
+INLINE void copy_typed(fs_copy c, fs_lines own, int type, bool out) {
+    fs_copy known = {c.lines, c.length, {c.array.data, c.array.line, fs_size_of(type), type}};
+    if (c.array.step != known.array.step || c.mask.data)
+        copy_lines(c, own, type, out);
+    else if (!c.centre.data || out)
+        copy_lines(known, own, type, out);
+    else {
+        known.centre = c.centre;
+        copy_lines(known, own, type, out);
     }
 }
 
@@ -164,7 +183,8 @@ static void copy_across(const fs_copy *c, fs_lines own, bool out) {
 
 INLINE bool runs_across(const fs_copy *c) {
     ptrdiff_t size = fs_size_of(c->array.type);
-    return c->array.step != size && c->array.line == size && c->lines > 1;
+    bool sparse_records = c->lines <= 4 && c->array.step != c->lines * size && size == SIZE && !c->mask.data;
+    return c->array.step != size && c->array.line == size && c->lines > 1 && !sparse_records;
 }
 
 static void gather(const fs_copy *c, fs_lines to) { runs_across(c) ? copy_across(c, to, false) : gather_along(c, to); }

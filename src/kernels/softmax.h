@@ -20,16 +20,16 @@ SWEEP(normalise, READ_KEPT | WRITE_OUT, 0, 0)
 #define SOFTMAX_OP {{TOP_STAGE, {exponentiate_sweep, softmax_finish, FS_RESULT, 1}, {normalise_sweep}}, 3, .keeps = true, .cost = 2}
 
 // A logarithm of the sum needs more care. In a confident row the maximum's own 1 would swallow the
-// other terms, so the entries that equal the maximum are counted apart from the rest.
+// other terms, so they are also summed without it.
 
 INLINE void split_terms(vec *term, vec x, vec top, vec e) {
-    mask other = v_ne(x, top);
-    term[0] = v_keep(other, e);
-    term[1] = v_select(other, splat(0), splat(1));
+    term[0] = v_keep(v_ne(x, top), e);
+    term[1] = e;
 }
 
-// The sum less one, from the two slots that `split_terms` fills.
-INLINE vec others(const fs_tile *t, int slot, ptrdiff_t i) { return get(t, slot, i) + (get(t, slot + 1, i) - 1); }
+// The sum less one, from the two slots that `split_terms` fills. Below 1.5, there are no ties.
+INLINE vec others(const fs_tile *t, int slot, ptrdiff_t i) { vec sum = get(t, slot + 1, i);
+    return v_select(v_lt(splat(1.5), sum), sum - 1, get(t, slot, i)); }
 
 // NaN where the maximum is infinite, since such a row has no distribution, and otherwise 0.
 INLINE vec poison(const fs_tile *t, int slot, ptrdiff_t i) { return get(t, slot, i) - get(t, slot, i); }

@@ -81,6 +81,12 @@ INLINE void take_off(const walk *w, flight *f, ptrdiff_t first, int n) {
     }
 }
 
+// Long sweeps fetch both of the streams ahead. Lines that lie far apart defeat the hardware's own
+// prefetching, so there the short sweeps fetch theirs too.
+INLINE bool prefetches(const walk *w, int stream) {
+    return w->mode & PREFETCH || (w->across && w->mode & (stream ? WRITE_OUT : MAXIMUM));
+}
+
 // Takes n vectors from place j of line i: one from each row in flight or, with `one_row`, all from
 // the first. Loads come first and stores last, so that the n chains of arithmetic can interleave.
 INLINE void visit(const walk *w, flight *f, ptrdiff_t i, ptrdiff_t j, ptrdiff_t lanes, int n, bool one_row) {
@@ -99,8 +105,8 @@ INLINE void visit(const walk *w, flight *f, ptrdiff_t i, ptrdiff_t j, ptrdiff_t 
             v_store(line_of(t->kept, i + u * di) + j + u * dj, c[u].kept, lanes);
         if (w->mode & WRITE_OUT)
             v_store(line_of(t->out, i + u * di) + j + u * dj, c[u].out, lanes);
-        if (w->mode & PREFETCH && u * dj * SIZE % 64 == 0)
-            UNROLLED(a, 2) __builtin_prefetch(address(t->ahead[a], i + u * di, j + u * dj), 0, 2);
+        UNROLLED(a, 2) if (prefetches(w, a) && u * dj * SIZE % 64 == 0)
+            __builtin_prefetch(address(t->ahead[a], i + u * di, j + u * dj), 0, 2);
         UNROLLED(k, w->count) {
             vec total = combine(f->total[u][k], c[u].term[k], w->mode & MAXIMUM);
             f->total[u][k] = w->across || IS_WHOLE(lanes) ? total : v_select(v_first_lanes(lanes), total, f->total[u][k]);
@@ -168,11 +174,11 @@ INLINE void sweep_along(const walk *w) {
     }
 }
 
-INLINE void sweep_columns(const walk *w, ptrdiff_t first, ptrdiff_t j, ptrdiff_t lanes, int n) {
+INLINE void sweep_columns(const walk *w, ptrdiff_t first, ptrdiff_t end, ptrdiff_t j, ptrdiff_t lanes, int n) {
     const fs_tile *t = &w->tile;
     flight f;
     take_off(w, &f, j, n);
-    for (ptrdiff_t i = first; i < MIN(t->classes, first + CHUNK); i++)
+    for (ptrdiff_t i = first; i < end; i++)
         visit(w, &f, i, j, lanes, n, false);
     UNROLLED(u, n) UNROLLED(k, w->count) {
         vec total = f.total[u][k];
@@ -186,13 +192,13 @@ INLINE void sweep_columns(const walk *w, ptrdiff_t first, ptrdiff_t j, ptrdiff_t
 INLINE void sweep_across(const walk *w) {
     const int most = in_flight(w);
     for (ptrdiff_t first = 0; first < w->tile.classes; first += CHUNK) {
-        ptrdiff_t j = 0, rows = w->tile.rows;
+        ptrdiff_t j = 0, rows = w->tile.rows, end = MIN(w->tile.classes, first + CHUNK);
         for (; j + most * LANES <= rows; j += most * LANES)
-            sweep_columns(w, first, j, LANES, most);
+            sweep_columns(w, first, end, j, LANES, most);
         for (; j + LANES <= rows; j += LANES)
-            sweep_columns(w, first, j, LANES, 1);
+            sweep_columns(w, first, end, j, LANES, 1);
         if (j < rows)
-            sweep_columns(w, first, j, rows - j, 1);
+            sweep_columns(w, first, end, j, rows - j, 1);
     }
 }
 

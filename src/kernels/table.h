@@ -38,6 +38,7 @@ PRAGMA(GCC target(FEATURES))
 const fs_kernels TABLE(ISA, FS_BITS) = {
     .type = REAL_TYPE,
     .size = sizeof(real),
+.lanes = LANES,
     .ops[FS_SOFTMAX] = SOFTMAX_OP,
     .ops[FS_LOG_SOFTMAX] = LOG_SOFTMAX_OP,
     .ops[FS_LOGSUMEXP] = LOGSUMEXP_OP,
