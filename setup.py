@@ -23,6 +23,7 @@ KERNEL_FLAGS = [
     *FLAGS,
     *["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"],
     *["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-psabi"],
+    *(["-Werror"] if os.environ.get("FASTSOFTMAX_WERROR") else []),
 ]
 # GCC interleaves independent chains of arithmetic only if asked. That gains up to a tenth.
 INTERLEAVE = ["-fschedule-insns", "-fsched-pressure"]

@@ -1,6 +1,8 @@
 """Three ways to turn ``o = W x + b`` into a class."""
 
+import time
 import warnings
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -14,6 +16,7 @@ from ._fit.least_squares import solve_least_squares
 from ._fit.model import PROBIT, SOFTMAX, SQUARES, Array
 from ._fit.newton import minimise
 from ._fit.problem import Problem
+from ._fit.shortcuts import in_row_space, start_from_a_sample
 
 
 def warn_if_short(estimator: AffineClassifier, trouble: str | None) -> None:
@@ -56,35 +59,37 @@ class LikelihoodClassifier(AffineClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _start(self, problem: Problem, priors: Array, classes: Array, centre: Array | None) -> Array:
-        model = problem.model
+    def _start(self, problem: Problem, priors: Array, classes: Array) -> Array:
+        model, centre = problem.model, problem.centre
         if self.warm_start and hasattr(self, "coef_"):
             if self.coef_.shape[1] != model.columns or not np.array_equal(self.classes_, classes):
                 raise ValueError("warm_start needs the same features and classes as the last fit")
             b = self.intercept_ + (0 if centre is None else self.coef_ @ centre)
             return model.join(self.coef_.T, b * model.intercept).astype(float)
         theta = np.zeros(model.size)
-        if model.intercept:  # the best constant model for softmax, and near it for probit
-            b = np.log(np.maximum(priors, 1e-16))
+        if model.intercept:
+            # About the best constant model. A very rare class starts higher, since its curvature
+            # would be so small that the first steps overshoot.
+            b = np.log(np.where(priors > 0, np.maximum(priors, 0.3 / len(priors)), 1e-16))
             b = b - b.max() if model.loss is SOFTMAX else -np.sqrt(1 + 2 * (b.max() - b))
             theta[-model.outputs :] = b[1] - b[0] if model.outputs == 1 else b - b.mean()
-        return theta
+        return start_from_a_sample(problem, theta)
 
     def _solve(
-        self, problem: Problem, priors: Array, classes: Array, centre: Array | None, unit: float
+        self, problem: Problem, priors: Array, classes: Array, unit: float
     ) -> tuple[Array, Array]:
-        def report(step: int, value: float, gap: float, seconds: float) -> None:
-            if self.verbose:
-                print(
-                    f"step {step:3}  objective {value * unit:<16.10g}  estimated gap {gap:7.1e}  "
-                    f"time {seconds:.3f} s",
-                    flush=True,
-                )
+        def report(step: int, value: float, gap: float) -> None:
+            print(
+                f"step {step:3}  objective {value * unit:<16.10g}  estimated gap {gap:7.1e}  "
+                f"time {time.perf_counter() - began:.4f} s",
+                flush=True,
+            )
 
+        began = time.perf_counter()
         seed = self.random_state
         problem.seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31))
-        start = self._start(problem, priors, classes, centre)
-        result = minimise(problem, start, self.tol, self.max_iter, report)
+        solve = partial(minimise, tol=self.tol, max_iter=self.max_iter, report=report if self.verbose else None)
+        result = in_row_space(problem, self._start(problem, priors, classes), solve)
         warn_if_short(self, result.trouble)
         self.n_iter_, self.loss_curve_ = len(result.curve), [float(v * unit) for v in result.curve]
         return problem.model.split(result.theta)
@@ -247,7 +252,7 @@ class LeastSquaresClassifier(AffineClassifier):
         self.class_weight = class_weight
 
     def _solve(
-        self, problem: Problem, priors: Array, classes: Array, centre: Array | None, unit: float
+        self, problem: Problem, priors: Array, classes: Array, unit: float
     ) -> tuple[Array, Array]:
         result = solve_least_squares(problem, priors)
         warn_if_short(self, result.trouble)

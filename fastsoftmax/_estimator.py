@@ -1,6 +1,5 @@
 """What the three classifiers share: input checks, the way to a `Problem`, and prediction."""
 
-import os
 import sys
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -14,13 +13,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._features import Features
 from ._fit.blas import one_blas_thread
-from ._fit.data import InMemory
+from ._fit.data import FLOATS, InMemory, physical_memory
 from ._fit.model import Array, Loss, Model
 from ._fit.problem import Problem
 from ._fit.targets import Census, check_weights
 from ._passes import Step, prefers_fortran, run_pass
 
-FLOATS = (np.float64, np.float32)
 SOLVER_VECTORS = 12  # float64 copies of the parameters that a fit holds at once
 
 
@@ -106,15 +104,15 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
                 f"y has only one class with any weight, {classes[totals.argmax()]}; "
                 "a classifier needs at least 2 classes"
             )
-        fortran = prefers_fortran(census.centre is None, len(classes))
+        fortran = prefers_fortran(census.sparse, len(classes))
         model = Model(self._loss, X.shape[1], len(classes), fortran, bool(self.fit_intercept))
         check_memory(model)
         # Weights of mean 1 stay in the range of float32. The penalty shrinks with them.
         unit = totals.sum() / census.rows
         centre = census.centre if self.fit_intercept else None
         rows = data.rows(model, census.classes, class_weight / unit, centre)
-        problem = Problem(model, rows, census.rows, census.entries, *self._penalties(1 / (self.C * unit)))
-        w, b = self._solve(problem, totals / totals.sum(), classes, centre, unit)
+        problem = Problem(model, rows, census.rows, census.entries, census.sparse, X.dtype, centre, *self._penalties(1 / (self.C * unit)))
+        w, b = self._solve(problem, totals / totals.sum(), classes, unit)
         self.classes_ = classes
         self.coef_ = np.array(w.T, np.float32 if X.dtype == np.float32 else np.float64, order="C")
         # The intercept absorbs the rounding of the coefficients.
@@ -137,9 +135,9 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
         return strength, 0.0
 
     def _solve(
-        self, problem: Problem, priors: Array, classes: Array, centre: Array | None, unit: float
+        self, problem: Problem, priors: Array, classes: Array, unit: float
     ) -> tuple[Array, Array]:
-        """The weights (features x outputs), and the intercepts for X less `centre`."""
+        """The weights (features x outputs), and the intercepts for X less its centre."""
         raise NotImplementedError
 
     def _outputs(self, X: Any, kernel: str | None) -> Any:
@@ -241,7 +239,7 @@ def apply_layer(X: Any, coef: Array, intercept: Array, kernel: str | None, rate:
 
 
 def check_memory(model: Model) -> None:
-    need, have = SOLVER_VECTORS * 8 * model.size, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    need, have = SOLVER_VECTORS * 8 * model.size, physical_memory()
     if need > have:
         raise MemoryError(
             f"a model of {model.columns} features and {model.classes} classes needs about "

@@ -26,7 +26,7 @@ cdef struct Batch:  # a row kernel and the strided arrays to run it on
     Axes rows, classes
     double fill  # the output of masked entries
     double total  # after the run, the sum of the rows' results if `wants_total`
-    bint wants_total
+    bint wants_total, serial
 
 
 cdef void start_batch(Batch *batch, const fs_kernels *kernels, int op) noexcept nogil

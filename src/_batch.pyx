@@ -50,7 +50,7 @@ cdef void start_batch(Batch *batch, const fs_kernels *kernels, int op) noexcept 
     memset(batch.types, 0, sizeof(batch.types))
     batch.rows.count = batch.classes.count = 0
     batch.fill = batch.total = 0
-    batch.wants_total = False
+    batch.wants_total = batch.serial = False
 
 
 cdef inline fs_view view(const Plan *p, const Piece *piece, int operand) noexcept nogil:
@@ -253,7 +253,7 @@ cdef bint run_batch(Batch *batch) noexcept nogil:
     cdef char *memory = stack
     if not make_plan(p, batch):
         return True
-    cdef int team = team_size(p.nanoseconds)
+    cdef int team = 1 if batch.serial else team_size(p.nanoseconds)
     run.tasks = min(p.tiles.count, MAX_TASKS, 4 + <Py_ssize_t>(p.nanoseconds / 8000) * 4)
     run.spans, run.span_team = min(p.blocks.count, MAX_SPANS), 1
     run.scratch_bytes = p.buffers * p.buffer_bytes

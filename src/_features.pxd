@@ -7,7 +7,7 @@ cdef struct Matrix:
     Py_ssize_t rows, columns, entries
     fs_view dense  # no data if the matrix is sparse
     fs_sparse csr
-    const double *centre  # subtracted from every row of a dense matrix, or NULL
+    fs_view centre  # subtracted from every row of a dense matrix, if it has data
 
 
 cdef class Features:
@@ -19,5 +19,5 @@ cdef fs_view view_of(cnp.ndarray array) except *
 cdef fs_sparse csr_rows(const Matrix *x, Py_ssize_t first, Py_ssize_t count) noexcept nogil
 cdef void copy_rows(
     const fs_kernels *kernels, const Matrix *x, Py_ssize_t first, Py_ssize_t count,
-    const double *centre, fs_view to,
+    fs_view centre, fs_view to,
 ) noexcept nogil

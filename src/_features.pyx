@@ -30,7 +30,7 @@ cdef class Features:
             self.matrix.dense, self.matrix.entries = view_of(array), array.size
         if centre is not None:
             self.centre = array = np.ascontiguousarray(centre, np.float64)
-            self.matrix.centre = <double *>array.data
+            self.matrix.centre = fs_flipped(view_of(array))
 
 
 cdef tuple read_csr(X, Matrix *matrix):
@@ -81,13 +81,13 @@ cdef void add_entries(const fs_sparse *x, Py_ssize_t row, fs_view to) noexcept n
 
 cdef void copy_rows(
     const fs_kernels *kernels, const Matrix *x, Py_ssize_t first, Py_ssize_t count,
-    const double *centre, fs_view to,
+    fs_view centre, fs_view to,
 ) noexcept nogil:
     """Write some rows, less `centre`, to a dense buffer of either order and of padded lines."""
     cdef double zero = 0
     cdef fs_copy copy = fs_copy(
         count, x.columns, fs_shifted(x.dense, first, 0), no_view(),
-        fs_view(<char *>centre, 0, 8, FS_F64), 0,
+        fs_shifted(centre, first, 0), 0,
     )
     cdef Py_ssize_t pitch = to.line
     if x.dense.data == NULL:

@@ -49,7 +49,8 @@ cdef struct Build:
     const Py_ssize_t *rows
     const double *weights
     const Py_ssize_t *counts
-    const double *centres
+    const double *centres  # one for each class and column, or else
+    const double *row_centres  # one for each row
     char *grams
     char *scratch
     Py_ssize_t capacity, parts, first_task, pitch, scratch_bytes
@@ -71,21 +72,24 @@ cdef void build_part(void *context, Py_ssize_t task, int worker) noexcept nogil:
     cdef char *scratch = b.scratch + worker * b.scratch_bytes
     cdef fs_view x = fs_view(scratch + FS_PRODUCT_SCRATCH, b.pitch * size, size, b.kernels.type)
     cdef fs_view gram = fs_view(b.grams + task * d * d * size, d * size, size, b.kernels.type)
+    cdef fs_view centre = fs_view(<char *>b.row_centres, 8, 0, FS_F64)
     cdef fs_product product
+    if b.centres != NULL:
+        centre = fs_view(<char *>(b.centres + k * d), 0, 8, FS_F64)
     while at < end:
         depth, i = min(DEPTH, end - at), 0
         while i < depth:
             run = 1
             while i + run < depth and rows[at + i + run] == rows[at + i] + run:
                 run += 1
-            copy_rows(b.kernels, &b.x, rows[at + i], run, b.centres + k * d, fs_shifted(x, i, 0))
+            copy_rows(b.kernels, &b.x, rows[at + i], run, centre, fs_shifted(x, i, 0))
             i += run
         for i in range(depth):
             if weights[at + i] != 1 and size == 4:
                 scale(<float *>(x.data + i * x.line), d, sqrt(weights[at + i]))
             elif weights[at + i] != 1:
                 scale(<double *>(x.data + i * x.line), d, sqrt(weights[at + i]))
-        product = fs_product(d, d, depth, fs_flipped(x), x, gram, True, True)
+        product = fs_product(d, d, depth, fs_flipped(x), x, gram, True, True, NULL, 0)
         b.kernels.product(&product, scratch)
         at += depth
 
@@ -95,11 +99,27 @@ def build(
     const Py_ssize_t[::1] counts, const double[:, ::1] centres,
 ):
     """The upper triangle of sum(weight (x - centre)(x - centre)') for each class's list."""
-    cdef Py_ssize_t d = features.matrix.columns, classes = counts.shape[0], tasks
+    return build_all(features.matrix, dtype, rows, weights, counts, &centres[0, 0], NULL)
+
+
+def of_rows(Features features not None, const double[::1] centre):
+    """The upper triangle of (X - centre)(X - centre)', in float64, for a dense X."""
+    cdef Matrix x = features.matrix
+    x.rows, x.columns, x.dense = x.columns, x.rows, fs_flipped(x.dense)
+    rows, counts = np.arange(x.rows, dtype=np.intp)[None], np.array([x.rows], np.intp)
+    return build_all(x, np.float64, rows, np.ones((1, x.rows)), counts, NULL, &centre[0])[0]
+
+
+cdef object build_all(
+    Matrix x, dtype, const Py_ssize_t[:, ::1] rows, const double[:, ::1] weights,
+    const Py_ssize_t[::1] counts, const double *centres, const double *row_centres,
+):
+    cdef Py_ssize_t d = x.columns, classes = counts.shape[0], tasks
     cdef double time = (d + 64.0) * d * np.mean(counts) / 100  # of a class
     cdef Build b
-    b.kernels, b.x = kernels_for(FS_F32 if dtype == np.float32 else FS_F64), features.matrix
-    b.rows, b.weights, b.counts, b.centres = &rows[0, 0], &weights[0, 0], &counts[0], &centres[0, 0]
+    b.kernels, b.x = kernels_for(FS_F32 if dtype == np.float32 else FS_F64), x
+    b.rows, b.weights, b.counts = &rows[0, 0], &weights[0, 0], &counts[0]
+    b.centres, b.row_centres = centres, row_centres
     b.capacity, b.pitch, b.parts = rows.shape[1], round_up(d, 16) | 16, 1
     while classes * b.parts < 8 and time / b.parts > 40_000 and (b.parts == 1 or d < 512):
         b.parts *= 2
@@ -119,7 +139,7 @@ def build(
 
 cdef struct Blocks:
     bint single
-    Py_ssize_t d, count, columns
+    Py_ssize_t d, count
     const char *grams
     char *factors
     const double *diagonals
@@ -208,7 +228,8 @@ cdef class Cholesky:
         """Column k is solved with block k, or with the only block. Fixed coordinates give 0."""
         cdef cnp.ndarray x = np.array(right, self.factors.dtype, order="F")
         cdef Blocks b = self.blocks
-        b.vectors, b.columns = x.data, x.shape[1]
+        cdef Py_ssize_t columns = x.shape[1]
+        b.vectors = x.data
         with nogil:
-            parallel_for(solve_column, &b, b.columns, team_size(b.columns * (300 + b.d * b.d / 8.0)))
+            parallel_for(solve_column, &b, columns, team_size(columns * (300 + b.d * b.d / 8.0)))
         return x

@@ -21,7 +21,7 @@ from .kernels cimport (
     FS_CURVATURE_DIAGONAL, FS_CURVATURE_PRODUCT, FS_F32, FS_F64, FS_LOG_PROBIT, FS_LOG_SOFTMAX,
     FS_LOSS, FS_LOSS_GRAD, FS_PROBIT, FS_PROBIT_CURVATURE, FS_PROBIT_GRAD, FS_PRODUCT_SCRATCH,
     FS_SOFTMAX, FS_SQUARES_GRAD, FS_WEIGH, aligned, ceil_div, default_options, fs_flipped,
-    fs_kernels, fs_lines, fs_options, fs_product, fs_shifted, fs_sparse, fs_view, no_view, round_up,
+    fs_kernels, fs_lines, fs_options, fs_product, fs_shifted, fs_size_of, fs_sparse, fs_transposed, fs_view, no_view, round_up,
 )
 
 cnp.import_array()
@@ -103,6 +103,7 @@ cdef struct Pass:
     Py_ssize_t classes, outputs  # one output serves two classes: the first's logit is 0
     Py_ssize_t block, slabs, first, count  # first and count: the rows of this round
     fs_view total, grad_x
+    Py_ssize_t row_bytes  # of X, if its rows are worth prefetching
     Py_ssize_t total_bytes, x_pitch, x_bytes, z_pitch, z_bytes, scratch_bytes
     char *ones
     char *scratch
@@ -113,6 +114,8 @@ cdef struct Block:
     Py_ssize_t first, rows
     fs_view x  # no data while the rows are sparse
     fs_sparse csr
+    const char *ahead  # the rest of the next block, for the products to prefetch
+    Py_ssize_t ahead_bytes, ahead_share
     char *spare
     char *scratch
 
@@ -128,13 +131,21 @@ cdef inline fs_lines lines_of(const Pass *p, fs_view v) noexcept nogil:
 
 
 cdef inline void product(
-    const Pass *p, const Block *block, fs_view c, Py_ssize_t m, Py_ssize_t n, fs_view a,
+    const Pass *p, Block *block, fs_view c, Py_ssize_t m, Py_ssize_t n, fs_view a,
     Py_ssize_t k, fs_view b, bint add,
 ) noexcept nogil:
-    multiply(p.kernels, fs_product(m, n, k, a, b, c, add, False), block.scratch, p.inner_team)
+    cdef Py_ssize_t share = 0
+    if block.x.data in (a.data, b.data):
+        share = min(block.ahead_share, block.ahead_bytes)
+    multiply(
+        p.kernels, fs_product(m, n, k, a, b, c, add, False, block.ahead, share), block.scratch,
+        p.inner_team,
+    )
+    block.ahead += share
+    block.ahead_bytes -= share
 
 
-cdef void forward(const Pass *p, const Block *block, const Action *a, fs_view z) noexcept nogil:
+cdef void forward(const Pass *p, Block *block, const Action *a, fs_view z) noexcept nogil:
     cdef bint biased = a.b.data != NULL
     if p.outputs < p.classes or not biased and (p.x.columns == 0 or block.x.data == NULL):
         memset(z.data, 0, p.z_bytes)
@@ -147,7 +158,7 @@ cdef void forward(const Pass *p, const Block *block, const Action *a, fs_view z)
         product(p, block, z, block.rows, p.outputs, block.x, p.x.columns, a.w, biased)
 
 
-cdef void backward(const Pass *p, const Block *block, fs_view r, fs_view total, bint add
+cdef void backward(const Pass *p, Block *block, fs_view r, fs_view total, bint add
                    ) noexcept nogil:
     """Sum X' R, then the column sums of R, and then, for moments, (X * X)' R."""
     cdef Py_ssize_t d = p.x.columns, m = p.outputs
@@ -169,7 +180,7 @@ cdef void backward(const Pass *p, const Block *block, fs_view r, fs_view total, 
     product(p, block, sums, 1, m, ones, block.rows, r, add)
 
 
-cdef void add_pairs(const Pass *p, const Block *block, fs_view r, fs_view total, bint add
+cdef void add_pairs(const Pass *p, Block *block, fs_view r, fs_view total, bint add
                     ) noexcept nogil:
     """Sums of x_i x_j a_k a_l / sum(a) for i <= j and k < l, with a last x of 1. r holds a."""
     cdef Py_ssize_t d = p.x.columns, q = p.classes, pairs = q * (q - 1) // 2, pair = 0
@@ -198,7 +209,7 @@ cdef void add_pairs(const Pass *p, const Block *block, fs_view r, fs_view total,
         total = fs_shifted(total, d + 1 - i, 0)
 
 
-cdef void apply(const Pass *p, const Block *block, const Action *a, fs_view *operands, Slab *slab
+cdef void apply(const Pass *p, Block *block, const Action *a, fs_view *operands, Slab *slab
                 ) noexcept nogil:
     """Run a row kernel on X, Y and OUT."""
     cdef Batch batch
@@ -229,13 +240,13 @@ cdef inline double larger(double a, double b) noexcept nogil:
     return b if b > a or isnan(b) else a
 
 
-cdef double largest(const Pass *p, const Block *block, fs_view z) noexcept nogil:
+cdef double largest(const Pass *p, Block *block, fs_view z) noexcept nogil:
     if p.few:
         return p.kernels.largest(p.classes, block.rows, lines_of(p, fs_flipped(z)))
     return p.kernels.largest(block.rows, p.classes, lines_of(p, z))
 
 
-cdef fs_view run_steps(const Pass *p, const Block *block, char *buffers, Slab *slab) noexcept nogil:
+cdef fs_view run_steps(const Pass *p, Block *block, char *buffers, Slab *slab) noexcept nogil:
     cdef fs_view operands[RESULT + 1]
     cdef fs_view z, last = no_view()
     cdef const Action *a
@@ -277,6 +288,9 @@ cdef void run_slab(void *context, Py_ssize_t index, int worker) noexcept nogil:
         block.first = p.first + number * p.block
         block.rows = min(p.block, p.first + p.count - block.first)
         block.x, block.csr = fs_shifted(p.x.dense, block.first, 0), p.x.csr
+        block.ahead = fs_shifted(block.x, block.rows, 0).data
+        block.ahead_bytes = min(p.block, p.x.rows - block.first - block.rows) * p.row_bytes
+        block.ahead_share = block.ahead_bytes // (1 + (p.sums != NO_SUMS))
         if p.staged:
             block.x = buffer_view(p, memory, p.x_pitch, p.transposed)
             copy_rows(p.kernels, &p.x, block.first, block.rows, p.x.centre, block.x)
@@ -309,8 +323,9 @@ cdef double plan(Pass *p) noexcept:
     cdef double time = (width * (p.outputs + 8) * (p.steps + 1) + 200 * p.classes) * size / 400
     p.few = p.outputs == 1 or p.sums == PAIRS or not sparse and p.classes < FEW_CLASSES
     p.staged = not sparse and (
-        p.x.centre != NULL or p.sums >= MOMENTS or p.x.dense.type != p.kernels.type
+        p.x.centre.data != NULL or p.sums >= MOMENTS or p.x.dense.type != p.kernels.type
         or size not in (p.x.dense.line, p.x.dense.step)
+        or p.few and p.outputs > 1 and d < FEW_COLUMNS // 2 and p.x.dense.step == size
     )
     p.transposed = p.sums == PAIRS or p.x.dense.line < p.x.dense.step or p.few and d < FEW_COLUMNS
     if p.sums == PAIRS:
@@ -333,6 +348,8 @@ cdef double plan(Pass *p) noexcept:
     if p.block > 16:
         p.block = round_up(p.block, 16)
     p.slabs = min(p.slabs, ceil_div(n, p.block))
+    if p.slabs > 1 and 0 < p.x.dense.line <= 2 * d * fs_size_of(p.x.dense.type) and p.x.dense.step < p.x.dense.line:
+        p.row_bytes = p.x.dense.line
     p.x_pitch = padded(p.block if p.transposed else d)
     p.x_bytes = p.staged * p.x_pitch * (d if p.transposed else p.block) * size
     p.z_pitch = padded(p.block if p.few else p.classes)
@@ -421,7 +438,7 @@ def run_pass(
 cdef cnp.ndarray add_slabs(const Pass *p, cnp.ndarray totals, int team):
     cdef cnp.ndarray total = np.empty_like(totals[0])
     cdef fs_view ones = fs_view(p.ones, 0, 0, p.kernels.type), into = fs_flipped(view_of(total))
-    cdef fs_product sum = fs_product(1, total.shape[0], p.slabs, ones, view_of(totals), into, False, False)
+    cdef fs_product sum = fs_product(1, total.shape[0], p.slabs, ones, view_of(totals), into, False, False, NULL, 0)
     with nogil:
         multiply(p.kernels, sum, p.scratch, team)
     return total

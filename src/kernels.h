@@ -112,7 +112,15 @@ typedef struct {
     ptrdiff_t m, n, k;
     fs_view a, b, c;
     bool add, upper;
+    const char *ahead; // memory to prefetch meanwhile
+    ptrdiff_t ahead_bytes;
 } fs_product;
+
+// The same product, as c' = b' a'.
+static inline fs_product fs_transposed(fs_product p) {
+    return (fs_product){p.n, p.m, p.k, fs_flipped(p.b), fs_flipped(p.a), fs_flipped(p.c), p.add, false, p.ahead, p.ahead_bytes};
+}
+
 enum { FS_PRODUCT_SCRATCH = 640 * 1024 }; // bytes
 
 // Rows of a CSR matrix.

@@ -57,6 +57,8 @@ cdef extern from "kernels.h" nogil:
         Py_ssize_t m, n, k
         fs_view a, b, c
         bint add, upper
+        const char *ahead
+        Py_ssize_t ahead_bytes
 
     ctypedef struct fs_sparse:
         Py_ssize_t rows
@@ -84,6 +86,7 @@ cdef extern from "kernels.h" nogil:
 
     fs_view fs_shifted(fs_view, Py_ssize_t, Py_ssize_t)
     fs_view fs_flipped(fs_view)
+    fs_product fs_transposed(fs_product)
     Py_ssize_t fs_size_of(int type)
 
 

@@ -32,7 +32,7 @@ cdef void multiply(const fs_kernels *kernels, fs_product p, char *scratch, int t
         kernels.product(&p, scratch)
         return
     if p.c.step != kernels.size:
-        p = fs_product(p.n, p.m, p.k, fs_flipped(p.b), fs_flipped(p.a), fs_flipped(p.c), p.add, False)
+        p = fs_transposed(p)
     cdef double nanoseconds = <double>p.m * p.n * (p.k + 16) * kernels.size / 400
     cdef Py_ssize_t down = ceil_div(p.m, TILE_ROWS), across = ceil_div(p.n, TILE_COLUMNS)
     while down * across < min(8, nanoseconds / 20_000) or down * across in (3, 5, 7):

@@ -25,3 +25,15 @@ def threads():
     before = fs.get_num_threads()
     yield fs.set_num_threads
     fs.set_num_threads(before)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    # scikit-learn's own checks skip themselves without its array API mode.
+    skipped = [r for r in reporter.stats.get("skipped", []) if "array_api" not in r.nodeid]
+    if skipped and session.config.getoption("--no-skips"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -27,13 +27,12 @@ def conjugate_gradients(
 ) -> tuple[Array, int, bool]:
     """Solve H x = residual, which is updated in place. Returns x, the products, and success.
 
-    It stops when the preconditioned residual has shrunk by `forcing`, and the last iteration
-    added little to the decrement x' H x.
+    It stops when the preconditioned residual has shrunk by `forcing`.
     """
     axpy = get_blas_funcs("axpy", (residual,))
     x, p = np.zeros_like(residual), solve(residual)
     first = size = float(residual @ p)
-    decrement, products = 0.0, 0
+    products = 0
     while size > 0 and products < most:
         hp, products = product(p), products + 1
         curvature = float(p @ hp)
@@ -42,7 +41,6 @@ def conjugate_gradients(
         alpha = size / curvature
         axpy(p, x, a=alpha)
         axpy(hp, residual, a=-alpha)
-        decrement += alpha * size
         z = solve(residual)
         size, before = float(residual @ z), size
         if size <= forcing**2 * first:
@@ -73,6 +71,10 @@ class Smooth:
         """The gradient's squared length under the last preconditioner."""
         r = self.project(gradient.astype(self.vector_type(point)))
         return float(r @ self.preconditioner.solver(r.dtype)(r))
+
+    def settled(self, theta: Array, gradient: Array, tol: float) -> bool:
+        """Whether any condition beyond a small gap holds."""
+        return True
 
     def find(self, theta: Array, gradient: Array, point: Array, forcing: float) -> Direction:
         """`point` is theta in the type that Hessian products are to use."""

@@ -1,26 +1,24 @@
 """Ridge regression on the rows' labels: one linear system, solved tightly."""
 
 import numpy as np
-from scipy import linalg
 
+from .. import _grams
 from .directions import conjugate_gradients
 from .model import Array
 from .newton import Result
 from .preconditioners import Preconditioner
 from .problem import Problem
-from .rows import Rows
+from .shortcuts import is_dense_in_memory
 
 DUAL_ROWS = 8000
-DUAL_COLUMNS = 1024  # that are centred at once
 
 
 def solve_least_squares(problem: Problem, priors: Array) -> Result:
-    model, rows = problem.model, problem.rows
+    model = problem.model
     theta = np.zeros(model.size)
     theta[-model.outputs :] = priors * model.intercept
-    wide = problem.count < min(model.columns, DUAL_ROWS)
-    if wide and isinstance(rows, Rows) and isinstance(rows.X, np.ndarray):
-        theta = dual(rows, problem, priors)
+    if problem.count < min(model.columns, DUAL_ROWS) and is_dense_in_memory(problem):
+        theta = dual(problem, priors)
         return Result(theta, [problem.evaluate(theta, np.float64)[0]])
 
     preconditioner = Preconditioner(problem)
@@ -40,20 +38,16 @@ def solve_least_squares(problem: Problem, priors: Array) -> Result:
     return Result(theta, [value], None if solved else "X is too badly conditioned; lower C")
 
 
-def dual(rows: Rows, problem: Problem, priors: Array) -> Array:
+def dual(problem: Problem, priors: Array) -> Array:
     """With more columns than rows, W = X' A for an A that solves a system of the rows' size."""
-    model, d, X = problem.model, problem.model.columns, rows.X
+    model, rows, d, n = problem.model, problem.rows, problem.model.columns, problem.count
     shift = problem.survey[:d] / problem.survey[d] * model.intercept
-    mean = shift if rows.centre is None else shift + rows.centre
-    root = np.sqrt(np.ones(len(X)) if rows.weights is None else rows.weights)[:, None]
-    y = rows.target if rows.target.ndim == 2 else np.eye(model.classes)[rows.target]
-    parts = [slice(j, j + DUAL_COLUMNS) for j in range(0, d, DUAL_COLUMNS)]
-    kernel = np.zeros((len(X), len(X)))
-    for part in parts:
-        block = X[:, part] - mean[part]
-        kernel += block @ block.T
-    kernel *= root * root.T
-    kernel.flat[:: len(X) + 1] += max(problem.l2, 1e-13 * kernel.trace(), 1e-300)
-    a = root * linalg.cho_solve(linalg.cho_factor(kernel), root * (y - priors * model.intercept))
-    w = np.concatenate([(X[:, part] - mean[part]).T @ a for part in parts])
+    root = np.sqrt(np.ones(n) if rows.weights is None else rows.weights)[:, None]
+    y = rows.target if rows.target.ndim == 2 else rows.target[:, None] == np.arange(model.classes)
+    gram = _grams.of_rows(rows.features, shift if rows.centre is None else shift + rows.centre)
+    if rows.weights is not None:
+        gram *= root * root.T
+    factor = _grams.Cholesky(gram[None], gram.diagonal()[None] + max(problem.l2, 1e-300), np.ones((1, n), bool))
+    w, total = model.split(rows.combine(root * factor.solve(root * (y - priors * model.intercept))))
+    w -= np.outer(shift, total)
     return model.join(w, priors * model.intercept - shift @ w)

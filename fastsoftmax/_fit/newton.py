@@ -1,7 +1,6 @@
 """Newton's method with a line search. It stops on quantities that do not depend on units."""
 
-import os
-import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +8,13 @@ import numpy as np
 
 from .directions import Direction, Smooth
 from .model import Array
+from .orthant import Orthant
 from .problem import Problem
+
+SEPARATION = (
+    "there is none. The classes show separation, so without a penalty the coefficients grow "
+    "without bound; use a finite C"
+)
 
 
 @dataclass
@@ -19,82 +24,75 @@ class Result:
     trouble: str | None = None  # why the optimum was not reached
 
 
-def search(
-    problem: Problem, theta: Array, value: float, direction: Direction, dtype: Any
-) -> tuple[Array, float, Array, float] | None:
-    """The parameters, objective, gradient and step length of a sufficient decrease."""
-    noise, length = 32 * float(np.finfo(dtype).eps) * abs(value), 1.0
-    for _ in range(40):
-        trial = theta + (direction.step if length == 1 else length * direction.step)
-        new_value, gradient = problem.evaluate(trial, dtype)
-        if new_value <= value + 1e-4 * length * direction.slope + noise:
-            return trial, new_value, gradient, length
-        # The minimum of a parabola through what is known, kept within bounds.
-        excess = new_value - value - length * direction.slope
-        length *= min(0.5, max(0.1, -length * direction.slope / (2 * excess))) if 0 < excess < np.inf else 0.1
-    return None
+@dataclass
+class Iterate:
+    theta: Array
+    value: float
+    gradient: Array
+    dtype: Any  # that those two were computed in
+
+    @classmethod
+    def at(cls, problem: Problem, theta: Array, dtype: Any) -> "Iterate":
+        return cls(theta, *problem.evaluate(theta, dtype), dtype)
 
 
-def minimise(problem: Problem, theta: Array, tol: float, max_iter: int, report: Any) -> Result:
-    """Bring the objective within `tol` (relative), and probabilities within its square root."""
-    from .orthant import Orthant
-    method = (Orthant if problem.l1 else Smooth)(problem)
-    result, start = Result(theta), time.perf_counter()
-    linear = problem.model.loss.curvature is None
+def search(problem: Problem, start: Iterate, direction: Direction) -> Iterate:
+    """Go along the direction to a sufficient decrease, or stay at the start."""
     # float32 gradients steer well enough until the optimum is near.
-    dtype: Any = np.float32 if problem.single else np.float64
-    value, gradient = problem.evaluate(theta, dtype)
-    first_value, gap = value, 1.0
-    goal = max(tol**3, 1e-22) if problem.small else tol / 10
-    for _ in range(max_iter):
-        point = theta.astype(np.float32 if problem.single else np.float64, copy=False)
-        forcing = 1e-3 if problem.small or linear else float(np.clip(gap**0.25, float(os.environ.get("LO",0.1)), float(os.environ.get("HI",0.3))))
-        direction = method.find(theta, gradient, point, forcing)
-        before = method.size(theta, gradient, point)
-        exact = dtype == np.float64
-        if direction.gain < 1e-3 * value:
-            dtype = np.float64
-        if not exact and dtype == np.float64:
-            value *= 1 + 1e-6
-        found = search(problem, theta, value, direction, dtype)
-        if found is None:
-            if problem.single:
-                problem.single, dtype = False, np.float64
-                value, gradient = problem.evaluate(theta, dtype)
-                continue
-            result.curve.append(value)
-            if direction.gain > tol * value:
-                result.trouble = "rounding errors stopped it; X may be very badly conditioned"
-            return result
-        theta, value, gradient, length = found
-        result.theta = theta
-        result.curve.append(value)
+    dtype = start.dtype if direction.gain > 1e-3 * start.value else np.float64
+    noise, length = 32 * float(np.finfo(start.dtype).eps) * start.value, 1.0
+    for _ in range(30):
+        trial = Iterate.at(problem, start.theta + length * direction.step, dtype)
+        excess = trial.value - start.value - length * direction.slope
+        if trial.value <= start.value + 1e-4 * length * direction.slope + noise:
+            return trial
+        # Towards the minimum of the parabola through what is known.
+        shrink = -length * direction.slope / (2 * excess) if excess > 0 else 0
+        length *= min(0.5, max(0.1, shrink))
+    return start
+
+
+def minimise(
+    problem: Problem,
+    theta: Array,
+    tol: float,
+    max_iter: int,
+    report: Callable[[int, float, float], None] | None = None,
+) -> Result:
+    """Bring the objective within `tol` (relative), and probabilities within its square root."""
+    method = (Orthant if problem.l1 else Smooth)(problem)
+    now, curve = Iterate.at(problem, theta, problem.working_type), []
+    unpenalised, gap, stalls = not (problem.l1 or problem.l2), 1.0, 0
+    goal = max(tol**3 if problem.small else tol / 10, 1e-20)
+    while len(curve) < max_iter:
+        point = now.theta.astype(problem.working_type, copy=False)
+        forcing = 1e-3 if problem.small else min(max(gap**0.25, 0.1), 0.3)
+        direction = method.find(now.theta, now.gradient, point, forcing)
+        last, now = now, search(problem, now, direction)
         # The step's gain, shrunk as the gradient has shrunk, estimates what is left to gain.
-        shrink = method.size(theta, gradient, point) / before if before > 0 else 0.0
-        gap = max(direction.gain, 0) * shrink / value if value else 0.0
-        report(len(result.curve), value, gap, time.perf_counter() - start)
-        if os.environ.get("DBG"):
-            print(f"  kind {method.preconditioner.kind} builds {method.preconditioner.builds} cg {method.preconditioner.last} len {length:.2g} gain {direction.gain/value:.1e} gap {gap:.1e} F {value:.10g} {np.dtype(dtype).name} t={1e3*(time.perf_counter()-start):.1f}", getattr(method,"note",""))
-        unpenalised = not (problem.l1 or problem.l2 or linear)
-        if unpenalised and value < 1e-9 * first_value:
-            result.trouble = SEPARATION
-            return result
-        if gap > goal or dtype != np.float64 or not (direction.solved or gap == 0):
-            continue
-        if linear or (gap * value < tol / 100 and not unpenalised):
-            return result
-        outputs, probabilities = problem.rows.movement(point, direction.step.astype(point.dtype))
-        if unpenalised and outputs > 0.3:
-            if gap < min(goal, 1e-10):
-                result.trouble = SEPARATION
-                return result
-        elif probabilities * shrink**0.5 < tol**0.5 / 3:
-            return result
-    result.trouble = f"it used up max_iter={max_iter}, about {gap:.1e} (relative) above it"
-    return result
+        before, after = (method.size(at.theta, at.gradient, point) for at in (last, now))
+        shrink = after / before if before > 0 else 0.0
+        gap = max(direction.gain, 0) * shrink / now.value if now.value else 0.0
+        curve.append(now.value)
+        if report:
+            report(len(curve), now.value, gap)
+        if unpenalised and now.value < 1e-8 * problem.count:
+            return Result(now.theta, curve, SEPARATION)
 
+        if now.dtype == np.float64 and gap <= goal and direction.solved and method.settled(now.theta, now.gradient, tol):
+            if gap * now.value < tol / 100 and not unpenalised:  # too little to move any row
+                return Result(now.theta, curve)
+            outputs, probabilities = problem.rows.movement(point, direction.step.astype(point.dtype))
+            if unpenalised and outputs > 0.1:  # steps that gain nothing, yet do not shrink
+                if gap < 1e-11:
+                    return Result(now.theta, curve, SEPARATION)
+            elif probabilities * shrink**0.5 < tol**0.5 / 3:
+                return Result(now.theta, curve)
 
-SEPARATION = (
-    "there is none: the classes show separation, so without a penalty the coefficients grow "
-    "without bound. Use a finite C"
-)
+        stalls = stalls + 1 if now.value >= last.value and now.dtype == last.dtype else 0
+        if stalls and problem.single:
+            problem.single, now = False, Iterate.at(problem, now.theta, np.float64)
+        elif stalls == 4:
+            short = gap > max(tol, 1e-14) or not method.settled(now.theta, now.gradient, 1e-5)
+            return Result(now.theta, curve, "rounding errors stopped it; X may be very badly conditioned" if short else None)
+    return Result(now.theta, curve, f"it used up max_iter={max_iter}, about {gap:.1e} (relative) above it")

@@ -25,14 +25,14 @@ class Preconditioner:
         d, n = self.model.columns, problem.count
         self.linear = self.model.loss.curvature is None  # one exact block then serves every output
         blocks = 1 if self.linear else self.model.outputs
-        self.sample = n if self.linear else int(max(6 * d, 4 * problem.product_cost / (blocks * d * d)))
         self.block_type = np.float32 if problem.single and d > 128 else np.float64
-        speed = 8 / np.dtype(self.block_type).itemsize
-        drawn = min(n, self.sample)
-        cost = blocks * (d * (drawn * (d / 2 + 60) + d * d / 2) / speed + 60 * n)
-        fits = blocks * d * d * 8 / speed <= BLOCKS_BYTES and d * d < 40 * problem.entries
+        size = np.dtype(self.block_type).itemsize
+        per_row = d * d * size / 8 + 100 * d + 3000
+        self.sample = n if self.linear else int(max(6 * d, 2 * problem.product_cost / blocks / per_row))
+        cost = blocks * (min(n, self.sample) * per_row + d**3 * size / 8 + 200 * n)
+        fits = blocks * d * d * size <= BLOCKS_BYTES and d * d < 40 * problem.entries
         costs = np.array([0, cost if fits else np.inf, problem.hessian_cost])
-        self.costs = 1.5 + costs / problem.product_cost  # in Hessian products
+        self.costs = 3 + costs / problem.product_cost  # in Hessian products
         self.builds = 0
 
     def charge(self, products: int) -> None:

@@ -8,7 +8,7 @@ from scipy.linalg import blas
 
 from .model import Array, Model
 
-SMALL = 4e7  # multiplications in a Hessian that is cheap enough to use at every step
+SMALL = 8e7  # multiplications in a Hessian that is cheap enough to use at every step
 
 
 @dataclass
@@ -19,6 +19,9 @@ class Problem:
     rows: Any  # a `Rows`, or something that adds up several
     count: int  # rows
     entries: int  # stored numbers of X
+    sparse: bool
+    dtype: Any  # of X
+    centre: Array | None  # what the rows subtract from X
     l2: float
     l1: float
     seed: int = 0
@@ -35,16 +38,20 @@ class Problem:
             )
         mean, square = self.survey[:d] / self.survey[d], self.survey[d + 1 :] / self.survey[d]
         in_range = (square == 0) | ((square > 1e-16) & (square < 1e16))
-        self.single = (
-            not self.small and in_range.all() and (square - mean**2 >= 1e-4 * square).all()
-        )
+        safe = in_range.all() and (square - mean**2 >= 1e-4 * square).all()
+        # With few outputs, converting the rows costs more than float32 saves.
+        pays = self.dtype == np.float32 or self.model.outputs > 4 or (self.sparse and self.model.outputs > 1)
+        self.single = bool(safe and pays and not self.small)
+
+    @property
+    def working_type(self) -> Any:
+        return np.float32 if self.single else np.float64
 
     @property
     def product_cost(self) -> float:
-        """Of one Hessian product in float64 multiplications, with its overheads."""
+        """Of one Hessian product in float32 multiplications, with its overheads."""
         m = self.model.outputs
-        sparse = self.entries < self.count * self.model.columns
-        return (4 if sparse else 1) * self.entries * (m + 4) + 60 * self.count * m + 40 * self.model.size + 2e6
+        return (6 if self.sparse else 1) * self.entries * (m + 6) + 60 * self.count * m + 40 * self.model.size + self.rows.latency
 
     @property
     def hessian_cost(self) -> float:
@@ -53,7 +60,7 @@ class Problem:
             return np.inf
         pairs = q * (q - 1) / 2
         size = self.model.size
-        return self.count * (d * d * (pairs + 4) / 2 + 8 * pairs) + size**3 / 3 + 200 * size**2
+        return self.count * (d * d * (pairs + 8) + 16 * pairs) + size**3 + 400 * size**2
 
     @property
     def small(self) -> bool:

@@ -16,19 +16,32 @@ CACHE_BYTES = 64 * 2**20  # for the rows' curvature; beyond it, each product wor
 DRAW_ENTRIES = 2**20
 
 
+def stored_bytes(X: Any) -> int:
+    return int(X.data.nbytes + X.indices.nbytes if hasattr(X, "indptr") else X.nbytes)
+
+
 class Rows:
-    """`target` holds int32 labels, or soft labels whose rows sum to 1. X is seen less `centre`."""
+    """`target` holds int32 labels, or soft labels whose rows sum to 1. X is seen less `centre`.
+
+    `part` numbers the chunks, if there are several.
+    """
+
+    latency = 2e6  # of a call, in multiplications that could have been done meanwhile
 
     def __init__(
-        self, model: Model, X: Any, target: Array, weights: Array | None, centre: Array | None
+        self, model: Model, X: Any, target: Array, weights: Array | None, centre: Array | None, part: int | None = None
     ) -> None:
         self.model, self.X, self.target, self.weights, self.centre = model, X, target, weights, centre
-        self.features = Features(X, centre)
+        self.features, self.part = Features(X, centre), part
+        self.cache_bytes = CACHE_BYTES if part is None else min(CACHE_BYTES, stored_bytes(X))
         self.cache: Array | None = None
         self.cached_at = np.empty(0)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Rows, (self.model, self.X, self.target, self.weights, self.centre)
+        return Rows, (self.model, self.X, self.target, self.weights, self.centre, self.part)
+
+    def __sizeof__(self) -> int:
+        return stored_bytes(self.X)
 
     def _run(self, dtype: Any, *steps: Step, **options: Any) -> Any:
         model = self.model
@@ -48,7 +61,7 @@ class Rows:
         if curvature is None:
             return [Step("weigh", *layer, weights=self.weights, **options)]
         shape = (len(self.target), self.model.classes)
-        if shape[0] * shape[1] * theta.itemsize > min(CACHE_BYTES, self.cache_limit):
+        if shape[0] * shape[1] * theta.itemsize > self.cache_bytes:
             return [self._loss_step(curvature, theta), Step(kernel, *layer, **options)]
         if self.cache is None or self.cache.dtype != theta.dtype:
             fortran = self.model.fortran or self.model.outputs == 1
@@ -58,12 +71,16 @@ class Rows:
         self.cached_at = theta
         return [self._loss_step(curvature, theta, out=self.cache), Step(kernel, *layer, **options)]
 
-    cache_limit = CACHE_BYTES
-
     def survey(self) -> Array:
         """The weighted sums of X, of 1 and of X squared."""
         step = Step("weigh", x=np.broadcast_to(1.0, (len(self.target), 1)), weights=self.weights)
         return run_pass(self.features, np.float64, 1, 1, step, sums="moments").total
+
+    def combine(self, factors: Array) -> Array:
+        """The rows, and a 1 for the intercept, summed with one column of factors for each output."""
+        m = self.model.outputs
+        step = Step("weigh", x=factors)
+        return run_pass(self.features, np.float64, m, m, step, sums="linear", fortran=self.model.fortran).total
 
     def gradient(self, theta: Array) -> tuple[float, Array]:
         """The loss and its gradient. Like the methods below, this works in theta's type."""
@@ -98,7 +115,7 @@ class Rows:
         n, outputs = len(self.target), len(rates)
         rows = np.empty((outputs, min(most, n)), np.intp)
         weights, counts = np.empty(rows.shape), np.zeros(outputs, np.intp)
-        phases = np.random.default_rng(seed).random(outputs)
+        phases = np.random.default_rng([seed, self.part or 0]).random(outputs)
         size = max(1, DRAW_ENTRIES // outputs)
         for first in range(0, n, size):
             diagonal = self._diagonal(theta, slice(first, first + size))

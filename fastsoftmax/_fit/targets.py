@@ -8,6 +8,7 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from .model import Array
+from .rows import stored_bytes
 
 
 @dataclass
@@ -18,13 +19,15 @@ class Census:
     totals: Array  # the weight of each class
     rows: int
     entries: int
-    centre: Array | None  # near the mean of a dense X; it need not be exact
+    sparse: bool
+    centre: Array | None  # near the mean of a dense X, if that is far from 0; it need not be exact
 
     def __add__(self, other: "Census") -> "Census":
         classes, where = np.unique(np.r_[self.classes, other.classes], return_inverse=True)
         totals = np.bincount(where, np.r_[self.totals, other.totals])
+        sparse = self.sparse or other.sparse
         heavier = self if self.totals.sum() >= other.totals.sum() else other
-        return Census(classes, totals, self.rows + other.rows, self.entries + other.entries, heavier.centre)
+        return Census(classes, totals, self.rows + other.rows, self.entries + other.entries, sparse, None if sparse else heavier.centre)
 
 
 def check_weights(sample_weight: Any, rows: int) -> Array | None:
@@ -58,6 +61,9 @@ class Chunk:
             check_consistent_length(X, y)
         self.X, self.weights = X, check_weights(sample_weight, len(y))
 
+    def __sizeof__(self) -> int:  # for Dask, which then moves the work rather than the data
+        return stored_bytes(self.X)
+
     def census(self) -> Census:
         X, weights = self.X, self.weights
         if self.target.ndim == 1:
@@ -65,10 +71,12 @@ class Chunk:
         else:
             totals = np.einsum("ik,i->k", self.target, np.ones(len(self.target)) if weights is None else weights)
         if hasattr(X, "nnz"):
-            return Census(self.classes, totals, X.shape[0], X.nnz, None)
+            return Census(self.classes, totals, X.shape[0], X.nnz, True, None)
         counted = np.arange(len(X)) if weights is None or not weights.any() else np.flatnonzero(weights)
         sample = np.sort(X[counted[:: len(counted) // 15 + 1]], axis=0)
-        return Census(self.classes, totals, len(X), X.size, sample[len(sample) // 2].astype(float))
+        median = sample[len(sample) // 2].astype(float)
+        far = (abs(median) / 2 > sample[-1] - sample[0]).any()
+        return Census(self.classes, totals, len(X), X.size, False, median if far else None)
 
     def weighted(self, classes: Array, class_weight: Array) -> tuple[Array, Array | None]:
         """Labels among all classes, or soft labels that sum to 1, and the rows' whole weights."""

@@ -16,8 +16,23 @@ enum {
 };
 _Static_assert((BLOCK_COLUMNS + BLOCK_ROWS) * DEPTH * sizeof(real) <= FS_PRODUCT_SCRATCH, "scratch");
 
+// Spreads a prefetch over the steps of a product, two cache lines at most in each.
+typedef struct {
+    const char *next;
+    ptrdiff_t stride;
+} stream;
+
+INLINE stream spread_over(const fs_product *p, ptrdiff_t steps) {
+    return (stream){p->ahead_bytes ? p->ahead : p->c.data, MIN(64, p->ahead_bytes / (2 * steps))};
+}
+
+INLINE void fetch(stream *s) {
+    UNROLLED(line, 2) __builtin_prefetch(s->next + line * s->stride, 0, 2);
+    s->next += 2 * s->stride;
+}
+
 // `rows` x `width` of c, where `vectors` cover the width. b is padded to whole vectors.
-INLINE void outer_tile(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width, bool add, int rows, int vectors) {
+INLINE void outer_tile(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width, bool add, stream ahead, int rows, int vectors) {
     vec sum[OUTER_ROWS][OUTER_VECTORS];
     UNROLLED(i, rows) UNROLLED(v, vectors) {
         sum[i][v] = splat(0);
@@ -25,6 +40,7 @@ INLINE void outer_tile(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdi
     }
     for (ptrdiff_t k = 0; k < depth; k++) {
         vec right[OUTER_VECTORS];
+fetch(&ahead);
         UNROLLED(v, vectors) right[v] = v_load(line_of(b, k) + v * LANES, LANES);
         UNROLLED(i, rows) {
             vec left = splat(*(real *)address(a, i, k));
@@ -40,8 +56,9 @@ INLINE void outer_tile(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdi
     }
 }
 
-static void outer_any(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width, bool add, int rows) {
-    WITH_CONSTANT(r, rows, OUTER_ROWS, WITH_CONSTANT(v, (width + LANES - 1) / LANES, OUTER_VECTORS, outer_tile(a, b, c, depth, width, add, r, v)))
+static void outer_any(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width, bool add, stream *ahead, int rows) {
+    WITH_CONSTANT(r, rows, OUTER_ROWS, WITH_CONSTANT(v, (width + LANES - 1) / LANES, OUTER_VECTORS, outer_tile(a, b, c, depth, width, add, *ahead, r, v)))
+ahead->next += 2 * depth * ahead->stride;
 }
 
 INLINE bool is_plain(fs_view v) { return v.type == REAL_TYPE && v.step == SIZE; }
@@ -52,7 +69,7 @@ INLINE fs_lines lines_at(fs_view v, ptrdiff_t i, ptrdiff_t j) { return (fs_lines
 INLINE int even_share(ptrdiff_t left, int most) { return left >= 2 * most ? most : left > most ? (left + 1) / 2 : left; }
 
 // Columns from `first` of c, and the `depth` terms from k.
-static void outer_block(const fs_product *p, ptrdiff_t first, ptrdiff_t k, ptrdiff_t depth, real *scratch) {
+static void outer_block(const fs_product *p, ptrdiff_t first, ptrdiff_t k, ptrdiff_t depth, real *scratch, stream *ahead) {
     const ptrdiff_t columns = MIN(BLOCK_COLUMNS, p->n - first), rows = p->upper ? MIN(p->m, first + columns) : p->m;
     fs_lines panels[BLOCK_COLUMNS / PANEL];
     for (ptrdiff_t j = 0; j < columns; j += PANEL) {
@@ -78,7 +95,7 @@ static void outer_block(const fs_product *p, ptrdiff_t first, ptrdiff_t k, ptrdi
             for (ptrdiff_t j = 0; j < columns; j += PANEL)
                 if (!p->upper || first + j + PANEL > top + i)
                     outer_any(fs_shifted(a, i, 0), panels[j / PANEL], lines_at(p->c, top + i, first + j), depth,
-                              MIN(PANEL, columns - j), p->add || k > 0, n);
+                              MIN(PANEL, columns - j), p->add || k > 0, ahead, n);
         }
     }
 }
@@ -93,15 +110,17 @@ INLINE void inner_step(vec *sum, fs_lines a, const real **b, ptrdiff_t k, ptrdif
 }
 
 // `rows` x `width` of c, where the lines of b are its columns.
-INLINE void inner_tile(fs_lines a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width, bool add, int rows) {
+INLINE void inner_tile(fs_lines a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width, bool add, stream *ahead, int rows) {
     enum { MOST = INNER_ROWS * INNER_COLUMNS };
     vec sum[MOST];
     const real *column[INNER_COLUMNS];
     UNROLLED(j, INNER_COLUMNS) column[j] = line_of(b, MIN(j, width - 1));
     UNROLLED(s, rows * INNER_COLUMNS) sum[s] = splat(0);
     ptrdiff_t k = 0;
-    for (; k + LANES <= depth; k += LANES)
+    for (; k + LANES <= depth; k += LANES) {
+        fetch(ahead);
         inner_step(sum, a, column, k, LANES, rows);
+    }
     if (k < depth)
         inner_step(sum, a, column, k, depth - k, rows);
     real totals[MOST + LANES];
@@ -119,30 +138,30 @@ INLINE void inner_tile(fs_lines a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrd
     }
 }
 
-static void inner_block(const fs_product *p, ptrdiff_t k, ptrdiff_t depth) {
-    for (ptrdiff_t j = 0; j < p->n; j += INNER_COLUMNS)
-        for (ptrdiff_t i = 0, n; i < p->m; i += n) {
-            n = even_share(p->m - i, INNER_ROWS);
+static void inner_product(fs_product p) {
+    stream ahead = spread_over(&p, (p.m + INNER_ROWS - 1) / INNER_ROWS * (p.n / INNER_COLUMNS + 1) * (p.k / LANES));
+    for (ptrdiff_t k = 0; k < p.k; k += INNER_DEPTH)
+    for (ptrdiff_t j = 0; j < p.n; j += INNER_COLUMNS)
+        for (ptrdiff_t i = 0, n; i < p.m; i += n) {
+            n = even_share(p.m - i, INNER_ROWS);
             WITH_CONSTANT(r, n, INNER_ROWS,
-                inner_tile(lines_at(p->a, i, k), lines_at(fs_flipped(p->b), j, k), lines_at(p->c, i, j), depth,
-                           MIN(INNER_COLUMNS, p->n - j), p->add || k > 0, r))
+                inner_tile(lines_at(p.a, i, k), lines_at(fs_flipped(p.b), j, k), lines_at(p.c, i, j), MIN(INNER_DEPTH, p.k - k),
+                           MIN(INNER_COLUMNS, p.n - j), p.add || k > 0, &ahead, r))
         }
 }
 
 // k must be at least 1.
 static void product(const fs_product *given, void *scratch) {
-    fs_product p = *given;
-    if (p.c.step != SIZE)
-        p = (fs_product){p.n, p.m, p.k, fs_flipped(p.b), fs_flipped(p.a), fs_flipped(p.c), p.add, false};
+    fs_product p = given->c.step == SIZE ? *given : fs_transposed(*given);
     // The outer form would transpose b, which pays only if b is used many times or is short.
     if (is_plain(p.a) && is_plain(fs_flipped(p.b)) && p.k >= 2 * LANES && (p.m <= BLOCK_ROWS || p.n < 2 * LANES)) {
-        for (ptrdiff_t k = 0; k < p.k; k += INNER_DEPTH)
-            inner_block(&p, k, MIN(INNER_DEPTH, p.k - k));
+        inner_product(p);
         return;
     }
+    stream ahead = spread_over(&p, (p.m + OUTER_ROWS - 1) / OUTER_ROWS * ((p.n + PANEL - 1) / PANEL) * p.k);
     for (ptrdiff_t j = 0; j < p.n; j += BLOCK_COLUMNS)
         for (ptrdiff_t k = 0; k < p.k; k += DEPTH)
-            outer_block(&p, j, k, MIN(DEPTH, p.k - k), scratch);
+            outer_block(&p, j, k, MIN(DEPTH, p.k - k), scratch, &ahead);
 }
 
 static void multiply(ptrdiff_t n, const void *a, const void *b, void *out) {

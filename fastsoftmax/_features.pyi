@@ -1,0 +1,6 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+class Features:
+    def __init__(self, X: Any, centre: NDArray[Any] | None = None) -> None: ...

@@ -1,0 +1,16 @@
+from typing import Any, TypeAlias
+
+from numpy.typing import DTypeLike, NDArray
+
+from ._features import Features
+
+_Array: TypeAlias = NDArray[Any]
+
+def draw(h: _Array, first: int, rates: _Array, phases: _Array, rows: _Array, weights: _Array, counts: _Array) -> None: ...
+def build(features: Features, dtype: DTypeLike, rows: _Array, weights: _Array, counts: _Array, centres: _Array) -> _Array: ...
+
+class Cholesky:
+    def __init__(self, grams: _Array, diagonals: _Array, free: _Array) -> None: ...
+    def solve(self, right: _Array) -> _Array: ...
+
+def of_rows(features: Features, centre: _Array) -> _Array: ...
