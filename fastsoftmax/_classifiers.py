@@ -64,7 +64,7 @@ class LikelihoodClassifier(AffineClassifier):
         if self.warm_start and hasattr(self, "coef_"):
             if self.coef_.shape[1] != model.columns or not np.array_equal(self.classes_, classes):
                 raise ValueError("warm_start needs the same features and classes as the last fit")
-            b = self.intercept_ + (0 if centre is None else self.coef_ @ centre)
+            b = self.intercept_ + (0 if centre is None else (self.coef_ * centre).sum(axis=1))
             return model.join(self.coef_.T, b * model.intercept).astype(float)
         theta = np.zeros(model.size)
         if model.intercept:

@@ -12,7 +12,6 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._features import Features
-from ._fit.blas import one_blas_thread
 from ._fit.data import FLOATS, InMemory, physical_memory
 from ._fit.model import Array, Loss, Model
 from ._fit.problem import Problem
@@ -80,8 +79,7 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         before = vars(self).copy()
         try:
-            with one_blas_thread():
-                self._fit(self._check(X, reset=True), y, sample_weight)
+            self._fit(self._check(X, reset=True), y, sample_weight)
         except BaseException:
             self.__dict__ = before
             raise
@@ -116,7 +114,7 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = classes
         self.coef_ = np.array(w.T, np.float32 if X.dtype == np.float32 else np.float64, order="C")
         # The intercept absorbs the rounding of the coefficients.
-        self.intercept_ = (b if centre is None else b - self.coef_ @ centre).astype(self.coef_.dtype)
+        self.intercept_ = (b if centre is None else b - (self.coef_ * centre).sum(axis=1)).astype(self.coef_.dtype)
 
     def _class_weight(self, classes: Array, census: Census) -> Array:
         if self.class_weight is None:

@@ -131,6 +131,8 @@ def entropy(
                 result = _functions.entropy(_plain(pk), axis, base=base)
             else:
                 result = _functions.kl_divergence(*_promoted(pk, qk), axis, base=base)
+            if result.dtype == np.float16:  # SciPy has no half-precision logarithm here
+                raise TypeError
             return np.expand_dims(result, axis) if keepdims else result
     except (TypeError, ValueError):
         pass

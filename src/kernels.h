@@ -141,6 +141,10 @@ typedef struct {
     void (*sparse_forward)(const fs_sparse *, ptrdiff_t width, fs_lines w, fs_lines z);
     void (*sparse_backward)(const fs_sparse *, ptrdiff_t width, fs_lines r, fs_lines g, bool square);
     void (*multiply)(ptrdiff_t n, const void *a, const void *b, void *out);
+    void (*add_scaled)(ptrdiff_t n, double a, const void *x, void *y);
+    double (*dot)(ptrdiff_t n, const void *x, const void *y);
+    bool (*cholesky)(ptrdiff_t n, fs_lines u, void *scratch);
+    void (*substitute)(ptrdiff_t n, fs_lines u, void *x, bool back);
     double (*largest)(ptrdiff_t lines, ptrdiff_t length, fs_lines x);
     void (*exp)(ptrdiff_t n, const void *x, void *out);
     void (*log)(ptrdiff_t n, const void *x, void *out);

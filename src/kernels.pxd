@@ -80,6 +80,10 @@ cdef extern from "kernels.h" nogil:
             const fs_sparse *, Py_ssize_t, fs_lines, fs_lines, bint
         ) noexcept nogil
         void (*multiply)(Py_ssize_t, const void *, const void *, void *) noexcept nogil
+        void (*add_scaled)(Py_ssize_t, double, const void *, void *) noexcept nogil
+        double (*dot)(Py_ssize_t, const void *, const void *) noexcept nogil
+        bint (*cholesky)(Py_ssize_t, fs_lines, void *) noexcept nogil
+        void (*substitute)(Py_ssize_t, fs_lines, void *, bint) noexcept nogil
         double (*largest)(Py_ssize_t, Py_ssize_t, fs_lines) noexcept nogil
         void (*exp)(Py_ssize_t, const void *, void *) noexcept nogil
         void (*log)(Py_ssize_t, const void *, void *) noexcept nogil

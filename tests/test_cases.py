@@ -92,7 +92,7 @@ def test_long_half_precision_sum():
 def test_empty_rows():
     assert fs.logsumexp([]) == fs.logsumexp([-inf, -inf]) == -inf
     assert fs.softmax([]).shape == (0,)
-    assert fs.cross_entropy(np.zeros((0, 3)), []) == 0
+    assert fs.cross_entropy(np.zeros((0, 3)), []) == fs.cross_entropy([[]], [-100]) == 0
 
 
 def test_signed_weights(pad):

@@ -1,6 +1,7 @@
 """The library as a guest in someone else's process: threads, forks, memory and imports."""
 
 import ctypes
+import gc
 import mmap
 import os
 import resource
@@ -157,6 +158,7 @@ def test_nothing_leaks():
             fs.cross_entropy_grad(x, y, out=out), fs.linear_cross_entropy_grad(x, x[:2], y)
             with pytest.raises(ValueError):
                 fs.cross_entropy(x, y - 1)
+        gc.collect()
         resident = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
         return [sys.getrefcount(value) for value in (x, y, out, x.dtype)], resident
 

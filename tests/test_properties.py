@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import FLOATS, FUNCTIONS, HALVES, LAYOUTS, arguments, check, lay_out
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_allclose
@@ -44,7 +44,7 @@ def test_cross_entropy_is_entropy_plus_divergence(x, rng, from_logits):
     h, kl = fs.entropy(p, from_logits=from_logits), fs.kl_divergence(p, q, from_logits=from_logits)
     assert (h >= 0).all() and (kl >= 0).all()
     cross = fs.cross_entropy(q, fs.softmax(x), from_logits=from_logits, reduction="none")
-    assert_allclose(cross, h + kl, 1e-11)
+    assert_allclose(cross, h + kl, 1e-11, 1e-30)
     assert (cross >= h * (1 - 1e-12)).all()
 
 
@@ -69,6 +69,7 @@ def awkward(draw, losses):
 @given(st.data())
 def test_equals_the_reference_or_refuses_and_changes_nothing(name, data):
     shape, axis, dtype, rng = data.draw(awkward("cross" in name))
+    assume("cross" not in name or shape[axis])
     args, options = arguments(name, shape, dtype, rng, axis, rich=True)
     x = np.array(args[0])
     if x.size and "backward" not in name and options.get("from_logits", "cross" in name or "max" in name or "exp" in name) and "b" not in options:

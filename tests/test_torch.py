@@ -22,7 +22,7 @@ def compare(name, inputs, *rest, **options):
         leaves = [cast(t).detach().requires_grad_() for t in inputs]
         extra = {k: cast(v) for k, v in options.items()} | ({"linear_bias": leaves[2]} if leaves[2:] else {})
         result = getattr(module, name)(*leaves[:2], *map(cast, rest), **extra)
-        factors = torch.arange(result.numel()).reshape(result.shape) % 5 - 1.5
+        factors = torch.arange(result.numel()).reshape(result.shape) % 11 - 4.5
         return [result, *torch.autograd.grad(result, leaves, factors.to(result.dtype))]
 
     results = run(ours, lambda t: t)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import get_blas_funcs
 
+from .._algebra import add_scaled, dot
 from .model import Array
 from .preconditioners import Preconditioner, Solve
 from .problem import Problem
@@ -27,25 +27,27 @@ def conjugate_gradients(
 ) -> tuple[Array, int, bool]:
     """Solve H x = residual, which is updated in place. Returns x, the products, and success.
 
-    It stops when the preconditioned residual has shrunk by `forcing`.
+    It stops when the preconditioned residual has shrunk by `forcing`, and is that small beside
+    x' H x too: a preconditioner that is far off in one direction exaggerates the first residual.
     """
-    axpy = get_blas_funcs("axpy", (residual,))
     x, p = np.zeros_like(residual), solve(residual)
-    first = size = float(residual @ p)
-    products = 0
+    first = size = dot(residual, p)
+    decrement, products = 0.0, 0
     while size > 0 and products < most:
         hp, products = product(p), products + 1
-        curvature = float(p @ hp)
+        curvature = dot(p, hp)
         if not curvature > 0:
             return (p if products == 1 else x), products, False
         alpha = size / curvature
-        axpy(p, x, a=alpha)
-        axpy(hp, residual, a=-alpha)
+        add_scaled(x, alpha, p)
+        add_scaled(residual, -alpha, hp)
+        decrement += alpha * size
         z = solve(residual)
-        size, before = float(residual @ z), size
-        if size <= forcing**2 * first:
+        size, before = dot(residual, z), size
+        if size <= forcing**2 * min(first, 10 * decrement):
             return x, products, True
-        p = axpy(p, z, a=size / before)
+        add_scaled(z, size / before, p)
+        p = z
     return x, products, not size > 0
 
 
@@ -60,21 +62,26 @@ class Smooth:
         return point.dtype if self.model.size > 100_000 else np.float64
 
     def project(self, vector: Array) -> Array:
-        """The optimum sums to zero over the classes, so only such steps are worth taking."""
+        """The optimum sums to zero over the classes, so only such steps are worth taking.
+
+        Under L1 that holds for the intercepts alone.
+        """
         if self.model.ignores_shift:
             w, b = self.model.split(vector)
-            w -= (w @ np.full(len(b), 1 / len(b), w.dtype))[:, None]
+            if not self.problem.l1:
+                w -= (np.einsum("jk->j", w) / len(b))[:, None]
             b -= b.sum() / len(b)
         return vector
 
     def size(self, theta: Array, gradient: Array, point: Array) -> float:
         """The gradient's squared length under the last preconditioner."""
         r = self.project(gradient.astype(self.vector_type(point)))
-        return float(r @ self.preconditioner.solver(r.dtype)(r))
+        return dot(r, self.preconditioner.solver(r.dtype)(r))
 
-    def settled(self, theta: Array, gradient: Array, tol: float) -> bool:
-        """Whether any condition beyond a small gap holds."""
-        return True
+    def settled(self, theta: Array, gradient: Array, tol: float, value: float) -> bool:
+        """Whether a small estimate of the gap can be believed. The penalty alone bounds the gap."""
+        g = gradient[: -self.model.outputs]
+        return dot(g, g) <= 2 * self.problem.l2 * tol * value or not self.preconditioner.sharpen()
 
     def find(self, theta: Array, gradient: Array, point: Array, forcing: float) -> Direction:
         """`point` is theta in the type that Hessian products are to use."""
@@ -90,5 +97,5 @@ class Smooth:
         )
         self.preconditioner.charge(products)
         step = step.astype(float, copy=False)
-        slope = float(gradient @ step)
+        slope = dot(gradient, step)
         return Direction(step, slope, -slope / 2, solved)

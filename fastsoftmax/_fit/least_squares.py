@@ -3,6 +3,7 @@
 import numpy as np
 
 from .. import _grams
+from .._algebra import Cholesky, dot
 from .directions import conjugate_gradients
 from .model import Array
 from .newton import Result
@@ -31,7 +32,7 @@ def solve_least_squares(problem: Problem, priors: Array) -> Result:
             min(preconditioner.patience(), 5000),
         )
         preconditioner.charge(products)
-        value += float(step @ (gradient - residual)) / 2
+        value += dot(step, gradient - residual) / 2
         theta, gradient = theta + step, -residual
         if solved:
             break
@@ -47,7 +48,7 @@ def dual(problem: Problem, priors: Array) -> Array:
     gram = _grams.of_rows(rows.features, shift if rows.centre is None else shift + rows.centre)
     if rows.weights is not None:
         gram *= root * root.T
-    factor = _grams.Cholesky(gram[None], gram.diagonal()[None] + max(problem.l2, 1e-300), np.ones((1, n), bool))
+    factor = Cholesky(gram[None], gram.diagonal()[None] + max(problem.l2, 1e-300))
     w, total = model.split(rows.combine(root * factor.solve(root * (y - priors * model.intercept))))
     w -= np.outer(shift, total)
-    return model.join(w, priors * model.intercept - shift @ w)
+    return model.join(w, priors * model.intercept - np.einsum("j,jk->k", shift, w))

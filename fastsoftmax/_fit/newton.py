@@ -71,28 +71,31 @@ def minimise(
         last, now = now, search(problem, now, direction)
         # The step's gain, shrunk as the gradient has shrunk, estimates what is left to gain.
         before, after = (method.size(at.theta, at.gradient, point) for at in (last, now))
-        shrink = after / before if before > 0 else 0.0
-        gap = max(direction.gain, 0) * shrink / now.value if now.value else 0.0
+        left = after * max(direction.gain / before, 0.05) if before > 0 else after
+        gap = left / now.value if now.value else 0.0
         curve.append(now.value)
         if report:
             report(len(curve), now.value, gap)
+
+        exact, step = now.dtype == np.float64, direction.step
         if unpenalised and now.value < 1e-8 * problem.count:
             return Result(now.theta, curve, SEPARATION)
-
-        if now.dtype == np.float64 and gap <= goal and direction.solved and method.settled(now.theta, now.gradient, tol):
-            if gap * now.value < tol / 100 and not unpenalised:  # too little to move any row
-                return Result(now.theta, curve)
-            outputs, probabilities = problem.rows.movement(point, direction.step.astype(point.dtype))
-            if unpenalised and outputs > 0.1:  # steps that gain nothing, yet do not shrink
-                if gap < 1e-11:
-                    return Result(now.theta, curve, SEPARATION)
-            elif probabilities * shrink**0.5 < tol**0.5 / 3:
+        near = exact and gap <= goal and direction.solved and method.settled(now.theta, now.gradient, tol, now.value)
+        spent = exact and unpenalised and max(direction.gain, left) < 1e-10 * now.value
+        if near and left < tol / 100 and not unpenalised:  # too little to move any row
+            return Result(now.theta, curve)
+        if near or spent:
+            outputs, probabilities = problem.rows.movement(point, step.astype(point.dtype))
+            growing = unpenalised and outputs > 0.1
+            if growing and spent:  # the steps gain nothing, and yet do not shrink
+                return Result(now.theta, curve, SEPARATION)
+            if near and not growing and probabilities**2 * left <= tol / 9 * direction.gain:
                 return Result(now.theta, curve)
 
         stalls = stalls + 1 if now.value >= last.value and now.dtype == last.dtype else 0
         if stalls and problem.single:
             problem.single, now = False, Iterate.at(problem, now.theta, np.float64)
-        elif stalls == 4:
-            short = gap > max(tol, 1e-14) or not method.settled(now.theta, now.gradient, 1e-5)
+        elif stalls == 8:
+            short = gap > max(tol, 1e-14) or not method.settled(now.theta, now.gradient, 1e-5, now.value)
             return Result(now.theta, curve, "rounding errors stopped it; X may be very badly conditioned" if short else None)
     return Result(now.theta, curve, f"it used up max_iter={max_iter}, about {gap:.1e} (relative) above it")

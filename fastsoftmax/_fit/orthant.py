@@ -5,19 +5,34 @@ quadratic with bounds. Conjugate gradients solve it on a face; weights that cros
 exactly, and the face is revised. It needs only Hessian products, so it works on any `Rows`.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from .._algebra import dot
 from .directions import Direction, Smooth, conjugate_gradients
 from .model import Array
 from .problem import Problem
 
-MOST_FACES = 12
+MOST_FACES = 20
+
+
+class Trial(NamedTuple):
+    step: Array
+    residual: Array  # minus the model's gradient there
+    gain: float
 
 
 class Orthant(Smooth):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.damping = 1e-2  # more weights may be in play than the data can determine
+        # More weights may be in play than the data can determine, so steps are damped: by this
+        # factor times each column's sum of squares about its mean.
+        self.damping, d = 1e-3, self.model.columns
+        sums, mass, squares = problem.survey[:d], problem.survey[d], problem.survey[d + 1 :]
+        spread = np.maximum(squares - sums**2 / mass * self.model.intercept, 0)[:, None]
+        outputs = self.model.outputs
+        self.spread = self.model.join(spread.repeat(outputs, 1), np.zeros(outputs)) / outputs
 
     def steepest(self, theta: Array, gradient: Array) -> Array:
         """The subgradient of least length, which is zero at the optimum."""
@@ -26,16 +41,21 @@ class Orthant(Smooth):
         least[-m:] = gradient[-m:] * self.model.intercept
         return least
 
-    def size(self, theta: Array, gradient: Array, point: Array) -> float:
-        least = self.steepest(theta, gradient)
-        return float(least @ (least / self.scale))
+    def centred(self, gradient: Array) -> Array:
+        """What the weights' gradient will be once the intercepts have settled."""
+        g_w, g_b = self.model.split(gradient)
+        return self.model.join(g_w - self.preconditioner.means * g_b, g_b)
 
-    def settled(self, theta: Array, gradient: Array, tol: float) -> bool:
+    def size(self, theta: Array, gradient: Array, point: Array) -> float:
+        least = self.steepest(theta, self.centred(gradient))
+        return dot(least, least / self.scale)
+
+    def settled(self, theta: Array, gradient: Array, tol: float, value: float) -> bool:
         """The optimality conditions, for X as the user has it, hold to a share of the penalty."""
         g_w, g_b = self.model.split(gradient)
         if self.problem.centre is not None:
             gradient = self.model.join(g_w + np.outer(self.problem.centre, g_b), g_b)
-        allowed = 3 * tol**0.5 * max(self.problem.l1, 1e-3 * self.problem.l2)
+        allowed = 3 * tol**0.5 * max(self.problem.l1, 1e-6 * self.problem.l2)
         return bool(abs(self.steepest(theta, gradient)).max() <= allowed)
 
     def working_signs(self, theta: Array, least: Array) -> Array:
@@ -68,47 +88,63 @@ class Orthant(Smooth):
             b -= b.mean()
         return theta
 
+    def stop_at_zero(self, theta: Array, signs: Array, step: Array) -> Array:
+        """The intercepts make up for the mean of what that takes from the outputs."""
+        stopped = np.where(signs * (theta + step) < 0, -theta, step)
+        taken = self.model.split(step - stopped)[0]
+        stopped[-self.model.outputs :] += (self.preconditioner.means * taken).sum(axis=0)
+        return stopped
+
     def find(self, theta: Array, gradient: Array, point: Array, forcing: float) -> Direction:
         self.preconditioner.update(point)
-        m, least = self.model.outputs, self.steepest(theta, gradient)
-        diagonal = self.preconditioner.diagonal().astype(float)
-        self.scale = np.maximum(diagonal + self.problem.l2, 1e-100)
+        m, least = self.model.outputs, self.steepest(theta, self.centred(gradient))
+        damping, products = self.damping * self.spread, 0
+        self.scale = np.maximum(self.preconditioner.diagonal() + damping + self.problem.l2, 1e-100)
         signs = self.working_signs(theta, least)
         working = signs != 0
         working[-m:], signs[-m:] = self.model.intercept, 0
-        damping, products = self.damping * diagonal, 0
+        first = dot(least, least * working / self.scale)
+        slopes = gradient + self.problem.l1 * signs
 
         def product(v: Array) -> Array:
             nonlocal products
             products += 1
             return self.problem.product(point, v) + damping * v
 
-        step, residual, gain, solved, cut = np.zeros_like(theta), -least, 0.0, False, False
-        first = float(least @ (least * working / self.scale))
+        def trial(step: Array, residual: Array | None = None) -> Trial:
+            residual = -slopes - product(step) if residual is None else residual
+            return Trial(step, residual, dot(step, residual - slopes) / 2)
+
+        now = best = trial(np.zeros_like(theta), -slopes)
+        inside, solved, retreat = True, False, None
         for face in range(MOST_FACES):
-            here = theta + step
-            free = working & ((here != 0) | (signs * residual >= 0))
+            # Stopped weights stay out until a face's minimum lies inside the bounds.
+            here, pull = theta + now.step, self.centred(now.residual)
+            free = working & ((here != 0) | (signs * pull >= 0 if inside else signs == 0))
             self.pin(free, here)
-            if face and residual @ (residual * free / self.scale) <= forcing**2 * first:
-                solved = True
-                break
-            solve, left = self.preconditioner.solver(float, free, self.damping), residual.copy()
-            move, _, solved = conjugate_gradients(product, solve, left, max(forcing, 0.1), 50)
-            if not (signs * (here + move) < 0).any():
-                step, residual = step + move, left
-                gain = float(step @ (residual - least)) / 2
-                continue
-            solved = False
-            for length in 0.25 ** np.arange(8):
-                trial = step + length * move
-                trial = np.where(signs * (theta + trial) < 0, -theta, trial)
-                left = -least - product(trial)
-                if (trial_gain := float(trial @ (left - least)) / 2) > gain:
-                    step, residual, gain = trial, left, trial_gain
+            if inside and face:
+                solved = dot(pull, pull * free / self.scale) <= forcing**2 * first
+                if solved or now is not best:
                     break
-                cut |= length < 0.1
+            solve, residual = self.preconditioner.solver(float, free, damping), self.project(now.residual.copy())
+            move = conjugate_gradients(product, lambda r, solve=solve: self.project(solve(r)), residual, max(forcing, 0.1), 50)[0]
+            inside = not (signs * (here + move) < 0).any()
+            if inside:
+                now = trial(now.step + move, residual)
             else:
-                break
-        self.damping = min(max(self.damping * 4, 1e-4 * (gain == 0)), 1) if cut else max(self.damping / 8, 1e-12)
+                retreat = (now.step, move) if now is best else retreat
+                now = trial(self.stop_at_zero(theta, signs, now.step + move))
+            best = now if now.gain >= best.gain else best
+        solved = solved and now is best
+        if best is not now and retreat and retreat[0] is best.step:  # the full move led nowhere
+            for length in 0.25 ** np.arange(1, 9):
+                now = trial(self.stop_at_zero(theta, signs, best.step + length * retreat[1]))
+                if now.gain > best.gain:
+                    best = now
+                    break
+            self.damping = min(max(self.damping, 1e-9) * (1 if length > 0.1 else 10), 1)
+        else:
+            self.damping = max(self.damping / 8, 1e-16)
         self.preconditioner.charge(products)
-        return Direction(self.shift(theta + step) - theta, float(least @ step), gain, solved)
+        step = self.shift(theta + best.step) - theta
+        return Direction(step, dot(slopes, best.step), best.gain, solved)

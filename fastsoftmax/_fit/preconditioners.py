@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._grams import Cholesky
+from .._algebra import Cholesky
 from .model import Array
 from .problem import Problem
 
@@ -39,6 +39,13 @@ class Preconditioner:
         self.spent += products
         self.last = products
 
+    def sharpen(self) -> bool:
+        """Give up the diagonal, which is blind to nearly dependent columns, if that is possible."""
+        if self.kind != DIAGONAL or self.costs[1:].min() > 300:
+            return False
+        self.last = self.costs[1:].min()
+        return True
+
     def patience(self) -> float:
         """How many products one solve may take before a better kind would have been cheaper."""
         return 2 * self.costs[self.kind + 1 :].min(initial=np.inf) + 10
@@ -57,7 +64,7 @@ class Preconditioner:
         self.spent, self.builds = 0, self.builds + 1
         if self.kind == FULL:
             self._build_full(point)
-        else:
+        if self.kind != FULL or self.problem.l1:
             self._build_moments(point)
         if self.kind == BLOCKS:
             rates = self.sample / self.mass if self.sample < self.problem.count else np.full(len(self.mass), 1e300)
@@ -93,43 +100,43 @@ class Preconditioner:
         self.hessian = table.take(self.places)
 
     def diagonal(self) -> Array:
-        """Of the loss's Hessian, as far as it is known."""
-        if self.kind == FULL:
-            return self.hessian.diagonal()
-        shape = (self.model.columns, self.model.outputs)
-        return self.model.join(np.broadcast_to(self.variances, shape), np.broadcast_to(self.mass, shape[1]))
+        """Of the loss's Hessian, once the intercepts are eliminated."""
+        return self.model.join(self.variances, self.mass)
 
-    def solver(self, dtype: Any, free: Array | None = None, damping: float = 0.0) -> Solve:
-        """The approximate inverse on the `free` weights, with the diagonal times 1 + damping."""
+    def solver(self, dtype: Any, free: Array | None = None, damping: Array | None = None) -> Solve:
+        """The approximate inverse on the `free` weights, with `damping` added to the diagonal."""
         if free is None and self.plain is not None:
             return self.plain
-        solve = (self._full if self.kind == FULL else self._centred)(dtype, free, damping)
+        ridge = self.problem.l2 + (0 if damping is None else damping[: -self.model.outputs])
+        solve = (self._full if self.kind == FULL else self._centred)(dtype, free, ridge)
         if free is None:
             self.plain = solve
         return solve
 
-    def _full(self, dtype: Any, free: Array | None, damping: float) -> Solve:
+    def _full(self, dtype: Any, free: Array | None, ridge: Any) -> Solve:
         m = self.model.outputs
         free = np.ones(self.model.size, bool) if free is None else free.copy()
         free[-m:] = self.model.intercept
-        diagonal = self.hessian.diagonal() * (1 + damping)
-        diagonal[:-m] += self.problem.l2
+        diagonal = self.hessian.diagonal().copy()
+        diagonal[:-m] += ridge
         factor = Cholesky(self.hessian[None], _positive(diagonal)[None], free[None])
         return lambda r: factor.solve(r[:, None])[:, 0].astype(dtype, copy=False)
 
-    def _centred(self, dtype: Any, free: Array | None, damping: float) -> Solve:
-        model, l2 = self.model, self.problem.l2
+    def _centred(self, dtype: Any, free: Array | None, ridge: Any) -> Solve:
+        model = self.model
+        if free is not None:
+            ridge = ridge.reshape(self.means.shape, order="F" if model.fortran else "C")
         means = self.means.astype(dtype, copy=False)
         inverse_mass = (model.intercept / self.mass).astype(dtype)
         mask = None if free is None else model.split(free)[0]
         if self.kind == DIAGONAL:
-            inverse = (1 / _positive(self.variances * (1 + damping) + l2)).astype(dtype, copy=False)
+            inverse = (1 / _positive(self.variances + ridge)).astype(dtype, copy=False)
             inverse = inverse if mask is None else inverse * mask
         else:
             # A sample can miss the few rows that carry a column.
             sampled = np.maximum(self.grams.diagonal(0, 1, 2), self.variances.T / 2, dtype=float)
-            diagonals = np.ascontiguousarray(_positive(sampled + damping * self.variances.T + l2))
-            factor = Cholesky(self.grams, diagonals, np.ones(sampled.shape, bool) if mask is None else mask.T)
+            diagonals = np.ascontiguousarray(_positive(sampled + np.transpose(ridge)))
+            factor = Cholesky(self.grams, diagonals, None if mask is None else mask.T)
 
         def solve(r: Array) -> Array:
             z = np.empty_like(r)

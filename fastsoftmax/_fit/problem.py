@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas
 
+from .._algebra import add_scaled, dot
 from .model import Array, Model
 
 SMALL = 8e7  # multiplications in a Hessian that is cheap enough to use at every step
@@ -68,7 +68,7 @@ class Problem:
 
     def penalty(self, theta: Array) -> float:
         w = theta[: -self.model.outputs]
-        return (self.l2 and self.l2 / 2 * float(w @ w)) + (self.l1 and self.l1 * float(abs(w).sum()))
+        return (self.l2 and self.l2 / 2 * dot(w, w)) + (self.l1 and self.l1 * float(abs(w).sum()))
 
     def evaluate(self, theta: Array, dtype: Any) -> tuple[float, Array]:
         """The objective, and the gradient of its smooth part."""
@@ -81,5 +81,5 @@ class Problem:
         return self.add_ridge(result.astype(vector.dtype, copy=False), vector)
 
     def add_ridge(self, total: Array, vector: Array) -> Array:
-        axpy = blas.saxpy if total.dtype == np.float32 else blas.daxpy
-        return axpy(vector, total, len(total) - self.model.outputs, self.l2)
+        add_scaled(total[: -self.model.outputs], self.l2, vector[: -self.model.outputs])
+        return total

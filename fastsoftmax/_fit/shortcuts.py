@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
 
 from .. import _grams
+from .._algebra import Cholesky
 from .model import Array
 from .newton import Result, minimise
 from .problem import Problem
@@ -49,20 +49,17 @@ def in_row_space(problem: Problem, theta: Array, solve: Callable[[Problem, Array
         return solve(problem, theta)
     centre = np.zeros(model.columns) if rows.centre is None else rows.centre
     gram = _grams.of_rows(rows.features, centre)
-    if not 0 < gram.diagonal().max() < 1e8 * problem.l2:  # or what rounding takes from it would matter
+    if not 0 < gram.diagonal().max() < 1e7 * problem.l2:  # or what rounding takes from it would matter
         return solve(problem, theta)
-    factor, order, rank, _ = lapack.dpstrf(gram.T, lower=True, overwrite_a=True)
-    factor, order = np.tril(factor[:, :rank]), order - 1
-    L, basis = factor[order.argsort()], order[:rank]
-    small = replace(model, columns=rank)
+    factor = Cholesky(gram[None], gram.diagonal()[None] + 1e-12 * problem.l2)
+    L, small = np.triu(factor.factors[0]).T, replace(model, columns=n)
     w, b = model.split(theta)
-    start = solve_triangular(factor[:rank], (rows.X @ w - centre @ w)[basis], lower=True) if w.any() else w[:rank]
+    outputs = np.einsum("ij,jk->ik", rows.X, w) - np.einsum("j,jk->k", centre, w) if w.any() else w[:n]
     reduced = replace(
-        problem, model=small, rows=Rows(small, L, rows.target, rows.weights, None), entries=L.size,
+        problem, model=small, rows=Rows(small, np.ascontiguousarray(L), rows.target, rows.weights, None), entries=L.size,
         dtype=L.dtype, centre=None,
     )
-    result = solve(reduced, small.join(start, b))
+    result = solve(reduced, small.join(factor.solve(outputs, back=False), b))
     w, b = small.split(result.theta)
-    combination = np.zeros((n, model.outputs))
-    combination[basis] = solve_triangular(factor[:rank], w, lower=True, trans="T")
-    return replace(result, theta=model.join(model.split(rows.combine(combination))[0], b))
+    w = model.split(rows.combine(factor.solve(w, forward=False)))[0]
+    return replace(result, theta=model.join(w, b))

@@ -163,22 +163,3 @@ static void product(const fs_product *given, void *scratch) {
         for (ptrdiff_t k = 0; k < p.k; k += DEPTH)
             outer_block(&p, j, k, MIN(DEPTH, p.k - k), scratch, &ahead);
 }
-
-static void multiply(ptrdiff_t n, const void *a, const void *b, void *out) {
-    for (ptrdiff_t i = 0; i < n; i++)
-        ((real *)out)[i] = ((const real *)a)[i] * ((const real *)b)[i];
-}
-
-// The largest magnitude, or NaN if any entry is not finite.
-static double largest(ptrdiff_t lines, ptrdiff_t length, fs_lines x) {
-    vec top = splat(0), poisoned = splat(0);
-    if (x.pitch == length)
-        length *= lines, lines = 1;
-    for (ptrdiff_t i = 0; i < lines; i++)
-        for (ptrdiff_t j = 0; j < length; j += LANES) {
-            vec v = length - j < LANES ? v_load(line_of(x, i) + j, length - j) : v_load(line_of(x, i) + j, LANES);
-            top = v_max(top, v_abs(v));
-            poisoned += v - v;
-        }
-    return v_largest(top) + v_sum(poisoned);
-}

@@ -27,6 +27,7 @@ PRAGMA(GCC target(FEATURES))
 #endif
 #include "product.h"
 #include "sparse.h"
+#include "algebra.h"
 
 #if defined(FEATURES) && defined(__clang__)
 #pragma clang attribute pop
@@ -72,6 +73,10 @@ const fs_kernels TABLE(ISA, FS_BITS) = {
     .sparse_forward = sparse_forward,
     .sparse_backward = sparse_backward,
     .multiply = multiply,
+.add_scaled = add_scaled,
+.dot = dot,
+.cholesky = cholesky,
+.substitute = substitute,
     .largest = largest,
     .exp = exp_array,
     .log = log_array,

@@ -1,0 +1,13 @@
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+_Array: TypeAlias = NDArray[Any]
+
+def dot(a: _Array, b: _Array) -> float: ...
+def add_scaled(y: _Array, factor: float, x: _Array) -> None: ...
+
+class Cholesky:
+    factors: _Array
+    def __init__(self, grams: _Array, diagonals: _Array, free: _Array | None = None) -> None: ...
+    def solve(self, right: _Array, forward: bool = True, back: bool = True) -> _Array: ...
