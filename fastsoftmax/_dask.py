@@ -15,7 +15,7 @@ from sklearn.utils import check_array
 from ._fit.data import FLOATS, make_rows, physical_memory
 from ._fit.targets import Census, Chunk
 
-FAN_IN = 8
+FAN_IN = 16
 
 
 def by_rows(X: da.Array) -> da.Array:
@@ -80,8 +80,11 @@ class DistributedRows:
 
     latency = 1e9  # of a round, in multiplications that could have been done meanwhile
 
-    def __init__(self, parts: list[Any]) -> None:
-        self.parts = parts
+    def __init__(self, parts: list[Any], largest: int) -> None:
+        self.parts, self.largest = parts, largest
+
+    def on_largest_part(self, function: Callable[..., Any], *args: Any) -> Any:
+        return _total([dask.delayed(function)(self.parts[self.largest], *args)], _add)
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         def over_workers(*args: Any) -> Any:
@@ -99,6 +102,7 @@ class Distributed:
         # A cluster can spill what it holds. One process that cannot hold X reads it every round.
         cluster = hasattr(get_scheduler(collections=[X]), "__self__")
         self.keeps = cluster or X.nbytes < physical_memory() / 2
+        self.largest = int(np.argmax([size for size in X.chunks[0] if size]))
         self.chunks = self._kept([dask.delayed(_chunk)(*p) for p in _pieces(X, y, sample_weight)])
 
     def _kept(self, parts: list[Any]) -> list[Any]:
@@ -110,7 +114,7 @@ class Distributed:
     def rows(self, *args: Any) -> DistributedRows:
         shared = [_constant(arg) for arg in args]
         parts = [dask.delayed(make_rows)(chunk, *shared, i) for i, chunk in enumerate(self.chunks)]
-        return DistributedRows(self._kept(parts))
+        return DistributedRows(self._kept(parts), self.largest)
 
 
 def map_rows(function: Callable[..., Any], X: da.Array, width: int, *args: Any) -> da.Array:

@@ -112,7 +112,7 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
         problem = Problem(model, rows, census.rows, census.entries, census.sparse, X.dtype, centre, *self._penalties(1 / (self.C * unit)))
         w, b = self._solve(problem, totals / totals.sum(), classes, unit)
         self.classes_ = classes
-        self.coef_ = np.array(w.T, np.float32 if X.dtype == np.float32 else np.float64, order="C")
+        self.coef_ = np.array(w.T, np.float32 if X.dtype == np.float32 else np.float64)
         # The intercept absorbs the rounding of the coefficients.
         self.intercept_ = (b if centre is None else b - (self.coef_ * centre).sum(axis=1)).astype(self.coef_.dtype)
 

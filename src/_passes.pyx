@@ -28,6 +28,19 @@ cnp.import_array()
 
 include "product.pxi"
 
+# glibc hands freed memory back to the system, to be faulted in again by the next call, unless it
+# has seen a larger block freed. That can double a pass's time. So show it one, untouched.
+cdef extern from *:
+    """
+    static void free_a_large_block(void) {
+        void *volatile block = malloc(31 << 20);
+        free(block);
+    }
+    """
+    void free_a_large_block()
+
+free_a_large_block()
+
 cdef dict KERNELS = {
     "softmax": FS_SOFTMAX,
     "log_softmax": FS_LOG_SOFTMAX,

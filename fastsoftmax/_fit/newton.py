@@ -52,6 +52,7 @@ def search(problem: Problem, start: Iterate, direction: Direction) -> Iterate:
     return start
 
 
+@np.errstate(over="ignore")  # of a wild trial step, which the search then shortens
 def minimise(
     problem: Problem,
     theta: Array,

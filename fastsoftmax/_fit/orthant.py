@@ -28,11 +28,9 @@ class Orthant(Smooth):
         super().__init__(problem)
         # More weights may be in play than the data can determine, so steps are damped: by this
         # factor times each column's sum of squares about its mean.
-        self.damping, d = 1e-3, self.model.columns
-        sums, mass, squares = problem.survey[:d], problem.survey[d], problem.survey[d + 1 :]
-        spread = np.maximum(squares - sums**2 / mass * self.model.intercept, 0)[:, None]
-        outputs = self.model.outputs
-        self.spread = self.model.join(spread.repeat(outputs, 1), np.zeros(outputs)) / outputs
+        self.damping, m = 1e-3, self.model.outputs
+        spread = problem.variances[:, None] * problem.count / m
+        self.spread = self.model.join(spread.repeat(m, 1), np.zeros(m))
 
     def steepest(self, theta: Array, gradient: Array) -> Array:
         """The subgradient of least length, which is zero at the optimum."""

@@ -30,7 +30,7 @@ class Preconditioner:
         per_row = d * d * size / 8 + 100 * d + 3000
         self.sample = n if self.linear else int(max(6 * d, 2 * problem.product_cost / blocks / per_row))
         cost = blocks * (min(n, self.sample) * per_row + d**3 * size / 8 + 200 * n)
-        fits = blocks * d * d * size <= BLOCKS_BYTES and d * d < 40 * problem.entries
+        fits = blocks * d * d * size <= BLOCKS_BYTES * (4 if self.linear else 1) and d * d < 40 * problem.entries
         costs = np.array([0, cost if fits else np.inf, problem.hessian_cost])
         self.costs = 3 + costs / problem.product_cost  # in Hessian products
         self.builds = 0
@@ -58,6 +58,8 @@ class Preconditioner:
                 self.kind = kind
         if self.problem.small:
             self.kind = FULL
+        elif self.linear and not self.problem.sparse and self.costs[BLOCKS] < np.inf:
+            self.kind = BLOCKS
         if self.kind == before and self.builds:
             if self.linear or (self.spent < self.costs[self.kind] and not self.problem.small):
                 return
@@ -82,6 +84,9 @@ class Preconditioner:
         self.mass = np.maximum(mass, 1e-20).astype(float)
         self.means = first * (self.model.intercept / self.mass).astype(sums.dtype)
         self.variances = np.maximum(squares - first * self.means, 16 * np.finfo(sums.dtype).eps * squares)
+        if not (self.problem.l1 or self.problem.l2):  # a column that separates a class loses all its curvature
+            floor = 1e-5 * self.problem.variances[:, None] * self.mass.mean()
+            np.maximum(self.variances, floor, out=self.variances)
 
     def _build_full(self, point: Array) -> None:
         q, m, d = self.model.classes, self.model.outputs, self.model.columns + 1

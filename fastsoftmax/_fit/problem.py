@@ -26,6 +26,7 @@ class Problem:
     l1: float
     seed: int = 0
     survey: Array = field(init=False)
+    variances: Array = field(init=False)  # of the columns; about 0 if there is no intercept
     single: bool = field(init=False)  # whether float32 is safe and worth it
 
     def __post_init__(self) -> None:
@@ -37,11 +38,14 @@ class Problem:
                 f"Input X contains NaN, infinity or a value too large to square, in column {column}"
             )
         mean, square = self.survey[:d] / self.survey[d], self.survey[d + 1 :] / self.survey[d]
+        self.variances = np.maximum(square - mean**2 * self.model.intercept, 0)
         in_range = (square == 0) | ((square > 1e-16) & (square < 1e16))
         safe = in_range.all() and (square - mean**2 >= 1e-4 * square).all()
         # With few outputs, converting the rows costs more than float32 saves.
         pays = self.dtype == np.float32 or self.model.outputs > 4 or (self.sparse and self.model.outputs > 1)
-        self.single = bool(safe and pays and not self.small)
+        # Without a penalty, weights can grow until float32 loses the outputs' differences.
+        bounded = self.l1 or self.l2 or self.model.loss.curvature is None
+        self.single = bool(safe and pays and bounded and not self.small)
 
     @property
     def working_type(self) -> Any:

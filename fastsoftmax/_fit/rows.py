@@ -3,6 +3,7 @@
 A `Rows` is all the data in memory, or one chunk of a Dask array on its worker.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,9 @@ class Rows:
             return [Step(kernel, *layer, **{"y" if layer else "x": self.cache}, **options)]
         self.cached_at = theta
         return [self._loss_step(curvature, theta, out=self.cache), Step(kernel, *layer, **options)]
+
+    def on_largest_part(self, function: Callable[..., Array], *args: Any) -> Array:
+        return function(self, *args)
 
     def survey(self) -> Array:
         """The weighted sums of X, of 1 and of X squared."""

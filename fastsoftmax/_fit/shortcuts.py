@@ -1,4 +1,4 @@
-"""Smaller problems that lead to the optimum sooner, for dense rows in memory."""
+"""Smaller problems that lead to the optimum sooner, for dense rows."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,20 +22,23 @@ def is_dense_in_memory(problem: Problem) -> bool:
 
 def start_from_a_sample(problem: Problem, theta: Array) -> Array:
     """With many rows to each parameter, a rough fit to some of them is most of the way there."""
-    model, rows = problem.model, problem.rows
-    if problem.small or problem.count < 20 * STRIDE * model.size or not is_dense_in_memory(problem):
+    if problem.small or problem.sparse or problem.count < 20 * STRIDE * problem.model.size:
         return theta
-    X, target = rows.X[::STRIDE], rows.target[::STRIDE]
-    weights = None if rows.weights is None else rows.weights[::STRIDE]
+    return problem.rows.on_largest_part(fit_sample, theta, problem.count, problem.l2, problem.l1)
+
+
+def fit_sample(rows: Rows, theta: Array, count: int, l2: float, l1: float) -> Array:
+    """`rows` are some or all of the `count` rows that the penalties are meant for."""
+    model, every = rows.model, slice(None, None, max(1, len(rows.target) * STRIDE // count))
+    X, target = rows.X[every], rows.target[every]
+    weights = None if rows.weights is None else rows.weights[every]
     counted = target if weights is None else target[weights > 0]
     seen = np.bincount(counted, minlength=model.classes) if target.ndim == 1 else counted.sum(axis=0)
     if seen.min() < 3 * model.columns:
         return theta
-    sample = replace(
-        problem, rows=Rows(model, X, target, weights, rows.centre), count=len(X), entries=X.size,
-        l2=problem.l2 / STRIDE, l1=problem.l1 / STRIDE,
-    )
-    result = minimise(sample, theta, 0.1, 12)
+    sample, share = Rows(model, X, target, weights, rows.centre), len(X) / count
+    problem = Problem(model, sample, len(X), X.size, False, X.dtype, rows.centre, l2 * share, l1 * share)
+    result = minimise(problem, theta, 0.03, 12)
     return theta if result.trouble else result.theta
 
 

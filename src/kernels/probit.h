@@ -30,8 +30,10 @@ static void log_probit_range(const real *o, ptrdiff_t q, real low, real high, re
             least = least < 0 || o[j] < o[least] ? j : least;
             most = most < 0 || o[j] > o[most] ? j : most;
         }
-    window w = find_window(o, q, least), upper = find_window(o, q, most);
-    w = (window){MIN(w.from, upper.from), MAX(w.to, upper.to), MIN(w.step, upper.step)};
+    // The lowest class has the leftmost and narrowest window, and the highest the rightmost.
+    // No integrand exceeds phi(z), and the top class has p >= 1 / q, which bounds its window.
+    real end = o[most] == 0 ? 6.7 + 0.15 * (64 - __builtin_clzll(q)) : find_window(o, q, most, INF).to;
+    window w = find_window(o, q, least, end);
     real middle = o[least] / 2 + o[most] / 2;
     if (nodes_in(w) > MAX_NODES && o[least] < middle && middle < o[most]) {
         log_probit_range(o, q, o[least], middle, out);
@@ -43,7 +45,7 @@ static void log_probit_range(const real *o, ptrdiff_t q, real low, real high, re
     lay_grid(&g, w, o, q, -1);
     for (ptrdiff_t j = 0; j < q; j++)
         if (o[j] >= low && o[j] <= high)
-            out[j] = integrate(&g, o[j], true, share);
+            out[j] = integrate(&g, o, j, true, share);
 }
 
 static void log_probit_row(const real *o, ptrdiff_t q, real *out) {
@@ -94,8 +96,8 @@ INLINE real add_label(const real *o, ptrdiff_t q, ptrdiff_t k, real weight, real
     }
     grid g;
     vec share[MAX_NODES / LANES], z_sum = splat(0);
-    lay_grid(&g, find_window(o, q, k), o, q, k);
-    real loss = -integrate(&g, o[k], false, share);
+    lay_grid(&g, find_window(o, q, k, INF), o, q, k);
+    real loss = -integrate(&g, o, k, false, share);
     for (int n = 0; second && n < g.vectors; n++)
         z_sum += share[n] * g.z[n];
     real z_mean = v_sum(z_sum);

@@ -11,11 +11,21 @@ typedef struct {
     vec bend;  // minus its second derivative, in [0, 1]
 } normal;
 
+// Odd and even powers apart, which halves the latency.
+INLINE vec tail_polynomial(vec u) {
+    vec odd = splat(TAIL_POLY[0]), even = splat(TAIL_POLY[1]);
+    UNROLLED(i, (int)(sizeof TAIL_POLY / sizeof *TAIL_POLY) / 2 - 1) {
+        odd = v_fma(odd, u * u, splat(TAIL_POLY[2 * i + 2]));
+        even = v_fma(even, u * u, splat(TAIL_POLY[2 * i + 3]));
+    }
+    return v_fma(odd, u, even);
+}
+
 INLINE normal normal_at(vec x) {
     x = v_min(splat(40), x); // Phi is 1 from here on
     mask left = v_lt(x, splat(0));
     vec half_square = x * x / 2, e = v_exp(-half_square), t = 1 / (v_abs(x) + TAIL_PIVOT);
-    vec tail = t * POLYNOMIAL(TAIL_POLY, v_fma(t, splat(-2 * TAIL_PIVOT), splat(1))); // Phi(-|x|) / e
+    vec tail = t * tail_polynomial(v_fma(t, splat(-2 * TAIL_PIVOT), splat(1))); // Phi(-|x|) / e
     // On the left, e stays outside the logarithm and cancels from the ratio.
     vec a = v_select(left, tail, splat(1)), b = v_select(left, splat(0), -e * tail);
     vec ratio = v_select(left, splat(1), e) * INV_SQRT_2PI / (a + b);
@@ -42,8 +52,9 @@ typedef struct {
 } window;
 
 // Where class j's integrand is within DEPTH nats of its peak, and a step that resolves it.
-static window find_window(const real *o, ptrdiff_t q, ptrdiff_t j) {
-    enum { DEPTH = 28 };
+// The window may end at `known_end`, unless that is infinite.
+static window find_window(const real *o, ptrdiff_t q, ptrdiff_t j, real known_end) {
+    enum { DEPTH = 25 };
     real mode = o[j] / 2, bend, width = 1;
     for (int round = 0; round < 50; round++) { // the slope is convex, so Newton cannot overshoot twice
         real move = log_slope(o, q, j, mode, &bend) / bend;
@@ -52,20 +63,25 @@ static window find_window(const real *o, ptrdiff_t q, ptrdiff_t j) {
         if (!(__builtin_fabs(move) > 0.1 * width))
             break;
     }
+    window w = {mode - __builtin_sqrt(2 * DEPTH) * width, known_end, 0.5 * width};
+    if (known_end < INF)
+        return w;
     // The bend grows to the left. To the right it falls, but never below 1: continue from a probe.
     real probe = 5 * width, fall = MAX(0, -log_slope(o, q, j, mode + probe, &bend));
     real left_to_fall = MAX(0, DEPTH - fall * probe / 2);
     real beyond = __builtin_sqrt(fall * fall + 2 * left_to_fall) - fall;
-    return (window){mode - __builtin_sqrt(2 * DEPTH) * width, mode + probe + beyond, 0.45 * width};
+    w.to = mode + probe + beyond;
+    return w;
 }
 
-enum { MAX_NODES = 256 };
+enum { MAX_NODES = 256, SAVED_VECTORS = 8192 / LANES };
 
 typedef struct {
     int vectors;
     real log_step;
     vec z[MAX_NODES / LANES];
     vec log_cdfs[MAX_NODES / LANES]; // summed over the classes
+    vec saved[SAVED_VECTORS];        // each class's own, as far as there is room
 } grid;
 
 INLINE real nodes_in(window w) { return (w.to - w.from) / w.step + 1; }
@@ -81,17 +97,24 @@ static void lay_grid(grid *g, window w, const real *o, ptrdiff_t q, ptrdiff_t sk
         g->log_cdfs[n] = splat(0);
     }
     for (ptrdiff_t l = 0; l < q; l++)
-        for (int n = 0; l != skipped && n < g->vectors; n++)
-            g->log_cdfs[n] += normal_at(g->z[n] - o[l]).log_cdf;
+        for (int n = 0; l != skipped && n < g->vectors; n++) {
+            vec log_cdf = normal_at(g->z[n] - o[l]).log_cdf;
+            g->log_cdfs[n] += log_cdf;
+            if ((l + 1) * g->vectors <= SAVED_VECTORS)
+                g->saved[l * g->vectors + n] = log_cdf;
+        }
 }
 
-// log p of the class with this output, and the share of each node in p. `counted` says whether the
-// grid's sum includes that class.
-INLINE real integrate(const grid *g, real output, bool counted, vec *share) {
+// log p of class j, and the share of each node in p. `counted` says whether the grid's sum includes
+// that class.
+INLINE real integrate(const grid *g, const real *o, ptrdiff_t j, bool counted, vec *share) {
+    const bool saved = (j + 1) * g->vectors <= SAVED_VECTORS;
     vec peak = splat(-INF), sum = splat(0);
     for (int n = 0; n < g->vectors; n++) {
-        vec x = g->z[n] - output;
-        share[n] = g->log_cdfs[n] - x * x / 2 - (counted ? normal_at(x).log_cdf : splat(0));
+        vec x = g->z[n] - o[j];
+        share[n] = g->log_cdfs[n] - x * x / 2;
+        if (counted)
+            share[n] -= saved ? g->saved[j * g->vectors + n] : normal_at(x).log_cdf;
         peak = v_max(peak, share[n]);
     }
     real top = v_largest(peak);
