@@ -44,7 +44,9 @@ class Build(build_ext):
         team = modules["_team"]
         compiling, team.extra_link_args = self.openmp_flags()
         team.extra_compile_args = CYTHON_FLAGS + compiling
-        self.kernel_flags = KERNEL_FLAGS + (INTERLEAVE if self.accepts(["-Werror", *INTERLEAVE]) else [])
+        self.kernel_flags = KERNEL_FLAGS + (
+            INTERLEAVE if self.accepts(["-Werror", *INTERLEAVE]) else []
+        )
         targets = [(path, bits) for path in sorted(SOURCE.glob("targets/*.c")) for bits in (32, 64)]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             objects = list(pool.map(self.compile_target, *zip(*targets, strict=True)))
@@ -63,7 +65,10 @@ class Build(build_ext):
         return str(built)
 
     def accepts(
-        self, compiling: list[str], linking: list[str] | None = None, program: str = "int main(void) {}"
+        self,
+        compiling: list[str],
+        linking: list[str] | None = None,
+        program: str = "int main(void) {}",
     ) -> bool:
         with tempfile.TemporaryDirectory() as folder:
             probe = Path(folder, "probe.c")
@@ -111,7 +116,9 @@ def extensions() -> list[Extension]:
         )
         for path in sorted(SOURCE.glob("*.pyx"))
     ]
-    return list(cythonize(modules, include_path=[str(package.parent)], compiler_directives=DIRECTIVES))
+    return list(
+        cythonize(modules, include_path=[str(package.parent)], compiler_directives=DIRECTIVES)
+    )
 
 
 setup(ext_modules=extensions(), cmdclass={"build_ext": Build})

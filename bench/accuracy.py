@@ -41,6 +41,9 @@ if __name__ == "__main__":
     print_header("Case", *libraries)
     for function in "softmax", "log_softmax", "cross_entropy_grad":
         cases = [Case(function, (1000, 100)), Case(function, (1000, 100), twists=("peaked",))]
-        cases += [Confident(function, shape, twists=("confident",)) for shape in [(1000, 10), (4, 262_144)]]
+        cases += [
+            Confident(function, shape, twists=("confident",))
+            for shape in [(1000, 10), (4, 262_144)]
+        ]
         for case in cases:
             print_row(case, *(in_process(name, error, name, case) for name in libraries))

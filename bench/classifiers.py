@@ -19,7 +19,16 @@ from unittest import mock
 
 import numpy as np
 from datasets import SETS, Data, synthetic
-from harness import CORES, duration, end_process, in_process, print_header, print_row, seconds_per_call, summarise
+from harness import (
+    CORES,
+    duration,
+    end_process,
+    in_process,
+    print_header,
+    print_row,
+    seconds_per_call,
+    summarise,
+)
 from scipy import special
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.linear_model._linear_loss import LinearModelLoss
@@ -92,7 +101,9 @@ def stochastic(name: str, l1_ratio: float, goal: float, limit: float) -> tuple[f
     """saga's seconds to the goal and True, or the seconds in which it fell short and False."""
     (X, y), epochs, short = load(name), 2, 0.0
     while True:
-        model = LogisticRegression(solver="saga", l1_ratio=l1_ratio, tol=0, max_iter=epochs, random_state=0)
+        model = LogisticRegression(
+            solver="saga", l1_ratio=l1_ratio, tol=0, max_iter=epochs, random_state=0
+        )
         start = time.perf_counter()
         model.fit(X, y)
         seconds = time.perf_counter() - start
@@ -133,7 +144,9 @@ def l2() -> None:
         lines = {"fastsoftmax": curve, "lbfgs": [], "newton-cg": []} | curves
         for label, points in lines.items() if name in panels else ():
             times, values = np.transpose(points)
-            panels[name].loglog(times, np.maximum(np.minimum.accumulate(values) / optimum - 1, 1e-9), label=label)
+            panels[name].loglog(
+                times, np.maximum(np.minimum.accumulate(values) / optimum - 1, 1e-9), label=label
+            )
             panels[name].set(title=name, xlabel="Seconds", ylim=(1e-7, 3))
             panels[name].grid(alpha=0.3)
     summarise("\nWhere scikit-learn takes over 50 ms", leads)
@@ -149,12 +162,27 @@ def quiet_saga(*args: Any) -> tuple[float, bool]:
 
 def l1() -> None:
     print_header("Data", "l1_ratio", "fastsoftmax", "saga", "Lead")
-    for name in ["digits", "Letter", "300x20, 4 classes", "500x5000, 5 classes", "200000x50, 2 classes", "WordNet"]:
+    for name in [
+        "digits",
+        "Letter",
+        "300x20, 4 classes",
+        "500x5000, 5 classes",
+        "200000x50, 2 classes",
+        "WordNet",
+    ]:
         for ratio in (1.0, 0.5):
             seconds, value, _, _ = in_process("ours", ours, name, ratio)
-            peer, reached = in_process("theirs", quiet_saga, name, ratio, value * (1 + GAP), max(5, 22 * seconds))
+            peer, reached = in_process(
+                "theirs", quiet_saga, name, ratio, value * (1 + GAP), max(5, 22 * seconds)
+            )
             over = "" if reached else "over "
-            print_row(name, ratio, duration(seconds), over + duration(peer), f"{over}{peer / seconds:.0f}x")
+            print_row(
+                name,
+                ratio,
+                duration(seconds),
+                over + duration(peer),
+                f"{over}{peer / seconds:.0f}x",
+            )
 
 
 def predict_seconds(library: str, shape: tuple[int, ...], rows: int) -> float:
@@ -168,7 +196,12 @@ def predict_seconds(library: str, shape: tuple[int, ...], rows: int) -> float:
 
 def predict() -> None:
     print_header("predict_proba: rows, columns, classes", "fastsoftmax", "scikit-learn", "Lead")
-    for shape in [(100_000, 20, 2), (50_000, 784, 10), (20_000, 256, 300), (50_000, 20_000, 45, 20)]:
+    for shape in [
+        (100_000, 20, 2),
+        (50_000, 784, 10),
+        (20_000, 256, 300),
+        (50_000, 20_000, 45, 20),
+    ]:
         for rows in (shape[0], 1):
             we, they = (in_process(n, predict_seconds, n, shape, rows) for n in ("ours", "theirs"))
             title = f"{rows}, {shape[1]}{' sparse' * (len(shape) > 3)}, {shape[2]}"
@@ -189,7 +222,9 @@ def rivals() -> None:
     for name in ["wine", "digits", "Letter", "Fashion-MNIST", "WordNet", "500x5000, 5 classes"]:
         models = ["SoftmaxClassifier", "ProbitClassifier", "LeastSquaresClassifier"]
         times = [in_process("ours", rival_seconds, model, name) for model in models]
-        print_row(name, *map(duration, [*times, in_process("theirs", rival_seconds, "Ridge", name)]))
+        print_row(
+            name, *map(duration, [*times, in_process("theirs", rival_seconds, "Ridge", name)])
+        )
 
 
 def footprint(shape: tuple[int, int, int]) -> tuple[float, float]:
@@ -206,7 +241,12 @@ def footprint(shape: tuple[int, int, int]) -> tuple[float, float]:
 
 def scaling() -> None:
     print_header("Rows, columns, classes", "Time", "Memory beyond X")
-    for shape in [(20_000, 10, 2000), (200_000, 10, 2000), (100_000, 100, 20), (1_000_000, 100, 20)]:
+    for shape in [
+        (20_000, 10, 2000),
+        (200_000, 10, 2000),
+        (100_000, 100, 20),
+        (1_000_000, 100, 20),
+    ]:
         seconds, megabytes = in_process("fresh", footprint, shape)
         end_process("fresh")
         print_row(", ".join(map(str, shape)), duration(seconds), f"{megabytes:.0f} MB")

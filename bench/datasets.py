@@ -46,7 +46,9 @@ def wordnet() -> Data:
     """From a word's gloss to its lexicographer file."""
     files = [ROOT / f"share/wordnet/data.{part}" for part in ("noun", "verb", "adj", "adv")]
     lines = [line for path in files for line in path.read_text().splitlines() if line[0] != " "]
-    X = TfidfVectorizer(min_df=2, sublinear_tf=True).fit_transform(s.split("|", 1)[1] for s in lines)
+    X = TfidfVectorizer(min_df=2, sublinear_tf=True).fit_transform(
+        s.split("|", 1)[1] for s in lines
+    )
     return X, np.array([int(line.split()[1]) for line in lines])
 
 

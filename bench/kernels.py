@@ -19,7 +19,14 @@ IN_CACHE = [
     *[(5_000, 20), (1_000, 100), (400, 300), (128, 1_000)],
     *[(1, 50_257), (1, 262_144), (8, 50_257)],
 ]
-OUT_OF_CACHE = [(20_000_000, 3), (6_000_000, 10), (600_000, 100), (60_000, 1_000), (1_024, 50_257), (256, 262_144)]
+OUT_OF_CACHE = [
+    (20_000_000, 3),
+    (6_000_000, 10),
+    (600_000, 100),
+    (60_000, 1_000),
+    (1_024, 50_257),
+    (256, 262_144),
+]
 GRID = [
     Case(function, shape, dtype)
     for function in FUNCTIONS
@@ -50,7 +57,10 @@ def cliffs() -> None:
         twists = ["Fortran", "sliced", "stepped", "mask", "in place", "peaked", "mostly -inf"]
         cases = [replace(plain, twists=(twist,)) for twist in twists]
         cases += [replace(plain, dtype=dtype) for dtype in ("float16", "bfloat16")]
-        cases += [replace(plain, shape=(width, rows), axis=0), replace(plain, shape=(rows, width + 1))]
+        cases += [
+            replace(plain, shape=(width, rows), axis=0),
+            replace(plain, shape=(rows, width + 1)),
+        ]
         base = measure(plain, ["fastsoftmax"])["fastsoftmax"] / (rows * width)
         for case in cases:
             times = measure(case, ["fastsoftmax", *PEERS])
@@ -64,7 +74,9 @@ def avx2() -> None:
     print_header("Case, on AVX2", "fastsoftmax", "PyTorch", "Lead")
     for case in GRID:
         if case.shape in IN_CACHE:
-            times = {n: in_process(f"{n} AVX2", time_case, n, case) for n in ("fastsoftmax", "PyTorch")}
+            times = {
+                n: in_process(f"{n} AVX2", time_case, n, case) for n in ("fastsoftmax", "PyTorch")
+            }
             ratios.append(lead(times))
             print_row(case, *map(duration, times.values()), f"{ratios[-1]:.1f}x")
     summarise("\nAVX2", ratios)
@@ -76,13 +88,17 @@ def plot() -> None:
     widths = [2, 3, 5, 10, 16, 20, 32, 50, 100, 300, 1_000, 4_000, 16_000, 50_257, 262_144]
     libraries = ["fastsoftmax", *PEERS, "stream"]
     figure, axes = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
-    for ax, size, title in zip(axes, (2**18, 2**26), ("In cache, 1 MB", "In memory, 256 MB"), strict=True):
+    for ax, size, title in zip(
+        axes, (2**18, 2**26), ("In cache, 1 MB", "In memory, 256 MB"), strict=True
+    ):
         times = [measure(Case("softmax", (size // w, w)), libraries) for w in widths]
         for name in libraries:
             speeds = [size // w * w / t[name] / 1e9 for w, t in zip(widths, times, strict=True)]
             style = {"color": "gray", "linestyle": "--"} if name == "stream" else {"marker": "."}
             label = "one streaming pass" if name == "stream" else name
-            ax.semilogx(widths, speeds, label=label, lw=2.5 if name == "fastsoftmax" else 1.2, **style)
+            ax.semilogx(
+                widths, speeds, label=label, lw=2.5 if name == "fastsoftmax" else 1.2, **style
+            )
         ax.set(title=title, xlabel="Row width", ylabel="Billion float32 logits per second", ylim=0)
         ax.grid(alpha=0.3)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)

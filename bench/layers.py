@@ -11,7 +11,16 @@ from typing import Any
 
 import numpy as np
 from cases import Case
-from harness import CORES, duration, end_process, in_process, print_header, print_row, seconds_per_call, summarise
+from harness import (
+    CORES,
+    duration,
+    end_process,
+    in_process,
+    print_header,
+    print_row,
+    seconds_per_call,
+    summarise,
+)
 from libraries import as_tensor
 
 
@@ -56,23 +65,34 @@ def linear_seconds(ours: bool, shape: tuple[int, int, int], dtype: str = "float3
 
     def step(options: Any) -> Any:
         function = torch.nn.functional.linear_cross_entropy
-        return torch.autograd.grad(function(*leaves[:2], labels, linear_bias=leaves[2], options=options), leaves)
+        return torch.autograd.grad(
+            function(*leaves[:2], labels, linear_bias=leaves[2], options=options), leaves
+        )
 
-    return min(at_best_thread_count(partial(step, o)) for o in (None, torch.nn.LinearCrossEntropyOptions()))
+    return min(
+        at_best_thread_count(partial(step, o)) for o in (None, torch.nn.LinearCrossEntropyOptions())
+    )
 
 
 def linear() -> None:
     from fastsoftmax import linear_cross_entropy_grad
 
     print_header("Rows, features, classes", "fastsoftmax", "PyTorch, plain or chunked", "Lead")
-    for shape in [(64, 64, 10), (60_000, 784, 10), (4096, 128, 100), (1024, 512, 1000), (256, 1024, 32_000), (2048, 768, 50_257)]:
+    for shape in [
+        (64, 64, 10),
+        (60_000, 784, 10),
+        (4096, 128, 100),
+        (1024, 512, 1000),
+        (256, 1024, 32_000),
+        (2048, 768, 50_257),
+    ]:
         compare(", ".join(map(str, shape)), linear_seconds, shape)
     x, w, b, y = layer(shape, "float32")
     tracemalloc.start()
     results = linear_cross_entropy_grad(x, w, y, bias=b)
     held, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    print(f"\nMemory beyond the {len(results)} results, in the last case: {(peak - held) / 2**20:.0f} MiB")
+    print(f"\nThe last case, beyond its {len(results)} results: {(peak - held) / 2**20:.0f} MiB")
 
 
 def quadrature(x: np.ndarray) -> np.ndarray:
@@ -90,7 +110,9 @@ def quadrature(x: np.ndarray) -> np.ndarray:
 def probit_seconds(ours: bool, shape: tuple[int, int]) -> float:
     from fastsoftmax import log_probit
 
-    return seconds_per_call(partial(log_probit if ours else quadrature, np.random.default_rng(0).standard_normal(shape)))
+    return seconds_per_call(
+        partial(log_probit if ours else quadrature, np.random.default_rng(0).standard_normal(shape))
+    )
 
 
 def probit() -> None:
@@ -158,14 +180,22 @@ def dask_seconds(mode: str) -> tuple[float, float, int, float]:
 
     from fastsoftmax import SoftmaxClassifier, _dask
 
-    client = Client(n_workers=CORES, threads_per_worker=1, dashboard_address=None) if mode == "cluster" else None
-    data = da.concatenate([da.from_delayed(dask.delayed(chunk)(i), (85_000, 201), float) for i in range(16)])
+    client = (
+        Client(n_workers=CORES, threads_per_worker=1, dashboard_address=None)
+        if mode == "cluster"
+        else None
+    )
+    data = da.concatenate(
+        [da.from_delayed(dask.delayed(chunk)(i), (85_000, 201), float) for i in range(16)]
+    )
     X, y = data[:, :-1].map_blocks(np.ascontiguousarray), data[:, -1].astype(int)
     X, y = (dask.compute if mode == "memory" else dask.persist)(X, y)
     if client:
         wait([X, y])
     total, results, times = _dask._total, [], []
-    with mock.patch.object(_dask, "_total", lambda *args: results.append(total(*args)) or results[-1]):
+    with mock.patch.object(
+        _dask, "_total", lambda *args: results.append(total(*args)) or results[-1]
+    ):
         for _ in range(2):
             results.clear()
             start = time.perf_counter()
@@ -173,7 +203,12 @@ def dask_seconds(mode: str) -> tuple[float, float, int, float]:
             times.append(time.perf_counter() - start)
     if client:
         client.shutdown()
-    return min(times), model.loss_curve_[-1], len(results), np.mean([len(pickle.dumps(r)) for r in results] or 0)
+    return (
+        min(times),
+        model.loss_curve_[-1],
+        len(results),
+        np.mean([len(pickle.dumps(r)) for r in results] or 0),
+    )
 
 
 def dask() -> None:

@@ -30,7 +30,11 @@ def fastsoftmax_calls(case: Case) -> Calls:
     elif "softmax" in case.function or case.function.endswith("grad"):
         out = np.empty_like(x)
         plain = len(args) == 1 and options == {"axis": -1}
-        yield (lambda: function(x, out=out)) if plain else partial(function, *args, out=out, **options)
+        yield (
+            (lambda: function(x, out=out))
+            if plain
+            else partial(function, *args, out=out, **options)
+        )
     else:
         yield partial(function, *args, **options)
 
@@ -107,7 +111,9 @@ def torch_call(case: Case) -> Callable[[], Any]:
 
     def prepared() -> Any:
         z = x if hidden is None else x.masked_fill(hidden, -np.inf)
-        return function(z / options["temperature"] if "temperature" in options else z, axis, out=out)
+        return function(
+            z / options["temperature"] if "temperature" in options else z, axis, out=out
+        )
 
     return prepared
 
@@ -139,7 +145,9 @@ def jax_calls(case: Case) -> Calls:
         return -(w * ((1 - e) * y + e / q) * log_p).sum() / (w * y).sum()
 
     def probs(x: Any) -> Any:
-        return jax.nn.softmax(x, axis) if "logits" in case.twists else x / x.sum(axis, keepdims=True)
+        return (
+            jax.nn.softmax(x, axis) if "logits" in case.twists else x / x.sum(axis, keepdims=True)
+        )
 
     def row_function(x: Any, where: Any = None) -> Any:
         x = x / options["temperature"] if "temperature" in options else x

@@ -43,13 +43,20 @@ def random_case(rng: np.random.Generator, functions: list[str], plain: bool = Fa
     shape, axis = [((rows, classes), -1), ((classes, rows), 0), ((rows // 7 + 1, classes, 7), 1)][
         0 if plain else rng.choice(3, p=[0.7, 0.2, 0.1])
     ]
-    dtype = str(rng.choice(["float32", "float64", "float16", "bfloat16"], p=[0.5, 0.5, 0, 0] if plain else [0.5, 0.3, 0.1, 0.1]))
+    dtype = str(
+        rng.choice(
+            ["float32", "float64", "float16", "bfloat16"],
+            p=[0.5, 0.5, 0, 0] if plain else [0.5, 0.3, 0.1, 0.1],
+        )
+    )
     twists = [str(rng.choice(["Fortran", "sliced", "stepped"]))] * (rng.random() < 0.3)
     twists += [option for option in OPTIONS[function] if not plain and rng.random() < 0.25]
     return Case(function, shape, dtype, axis, tuple(twists))
 
 
-def method_seconds(ours: bool, model: str, method: str, shape: tuple[int, ...], dtype: str, order: str) -> float:
+def method_seconds(
+    ours: bool, model: str, method: str, shape: tuple[int, ...], dtype: str, order: str
+) -> float:
     from sklearn.linear_model import LogisticRegression, RidgeClassifier
 
     import fastsoftmax
@@ -65,8 +72,12 @@ def method_seconds(ours: bool, model: str, method: str, shape: tuple[int, ...], 
                 seconds, value = traced_fit(X, y, solver, threads, goal, best)[-1]
                 best = min(best, seconds) if value <= goal else best
         return best
-    fitted = (mine if ours else RidgeClassifier() if squares else LogisticRegression(max_iter=3)).fit(X, y)
-    return seconds_per_call(partial(getattr(fitted, method), *([X, y] if method in ("fit", "score") else [X])))
+    fitted = (
+        mine if ours else RidgeClassifier() if squares else LogisticRegression(max_iter=3)
+    ).fit(X, y)
+    return seconds_per_call(
+        partial(getattr(fitted, method), *([X, y] if method in ("fit", "score") else [X]))
+    )
 
 
 def one_case(rng: np.random.Generator) -> tuple[str, str, float, float]:
@@ -79,9 +90,16 @@ def one_case(rng: np.random.Generator) -> tuple[str, str, float, float]:
         return kind, str(case), times["fastsoftmax"], min(t for name in PEERS if (t := times[name]))
     if kind == "classifiers":
         model = "LeastSquaresClassifier" if rng.random() < 0.25 else "SoftmaxClassifier"
-        method = str(rng.choice([m for m in METHODS + ["fit"] * 3 if "proba" not in m or "Soft" in model]))
+        method = str(
+            rng.choice([m for m in METHODS + ["fit"] * 3 if "proba" not in m or "Soft" in model])
+        )
         d, q = between(rng, 2, 2000), between(rng, 2, 100)
-        shape = (between(rng, 50, 3e7 / (d * (q + 5) + 100)), d, q, 10 * (d > 100 and rng.random() < 0.4))
+        shape = (
+            between(rng, 50, 3e7 / (d * (q + 5) + 100)),
+            d,
+            q,
+            10 * (d > 100 and rng.random() < 0.4),
+        )
         function, args = method_seconds, (model, method, shape, dtype, str(rng.choice(["C", "F"])))
     elif kind == "linear":
         d, q = between(rng, 4, 2000), between(rng, 2, 30_000)
@@ -90,7 +108,10 @@ def one_case(rng: np.random.Generator) -> tuple[str, str, float, float]:
         functions = ["softmax", "log_softmax", "logsumexp", "entropy", "kl_divergence"]
         function, args = scipy_seconds, (random_case(rng, functions, plain=True),)
     elif kind == "PyTorch adapter":
-        function, args = autograd_seconds, (random_case(rng, ["softmax", "log_softmax", "cross_entropy"], plain=True),)
+        function, args = (
+            autograd_seconds,
+            (random_case(rng, ["softmax", "log_softmax", "cross_entropy"], plain=True),),
+        )
     else:
         function, args = probit_seconds, ((between(rng, 1, 2000), between(rng, 2, 100)),)
     return kind, " ".join(map(str, args)), *both(function, *args)
@@ -100,7 +121,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cases", type=int, default=240)
-    parser.add_argument("--busy", action="store_true", help="share the cores with two busy processes")
+    parser.add_argument(
+        "--busy", action="store_true", help="share the cores with two busy processes"
+    )
     options = parser.parse_args()
     spin = f"import os\nwhile os.getppid() == {os.getpid()}: pass"
     busy = [subprocess.Popen([sys.executable, "-c", spin]) for _ in range(2 * options.busy)]

@@ -7,7 +7,15 @@ import time
 from functools import partial
 
 import numpy as np
-from harness import CORES, duration, end_process, in_process, print_header, print_row, seconds_per_call
+from harness import (
+    CORES,
+    duration,
+    end_process,
+    in_process,
+    print_header,
+    print_row,
+    seconds_per_call,
+)
 
 
 def beside_blas(rows: int, classes: int, threads: int, torch_first: bool) -> float:

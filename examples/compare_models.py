@@ -43,7 +43,11 @@ def held_out(kind: Any, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float
     result, seconds = np.empty((len(y), y.max() + 1)), []
     for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
         search = GridSearchCV(
-            kind(), {"C": [0.01, 0.1, 1, 10]}, scoring=lambda m, X, y: -log_loss(outputs(m, X), y), cv=3, refit=False
+            kind(),
+            {"C": [0.01, 0.1, 1, 10]},
+            scoring=lambda m, X, y: -log_loss(outputs(m, X), y),
+            cv=3,
+            refit=False,
         )
         model = kind(**search.fit(X[train], y[train]).best_params_)
         start = time.perf_counter()
@@ -73,11 +77,14 @@ for data in "digits", "wine", "breast_cancer", "iris":
     for (name, kind), colour in zip(MODELS.items(), ["black", "#cc79a7", "#d55e00"], strict=True):
         o, seconds = held_out(kind, scale(X), y)
         accuracy, outside = np.mean(o.argmax(axis=1) == y), np.mean((o < 0) | (o > 1))
-        print(f"| {data} | {name} | {accuracy:.1%} | {log_loss(o, y):.3f} | {outside:.0%} | {1e3 * seconds:.1f} ms |")
+        figures = f"{accuracy:.1%} | {log_loss(o, y):.3f} | {outside:.0%} | {1e3 * seconds:.1f} ms"
+        print(f"| {data} | {name} | {figures} |")
         if data == "digits":
             true, said = calibration_curve(np.eye(10)[y].ravel(), o.clip(0, 1).ravel(), n_bins=8)
             calibration.plot(said, true, marker="o", color=colour, label=name)
-calibration.set(title="Calibration on held-out digits", xlabel="Output", ylabel="Share that is that class")
+calibration.set(
+    title="Calibration on held-out digits", xlabel="Output", ylabel="Share that is that class"
+)
 calibration.legend()
 
 # The outliers are giant flowers of the largest species: far away, but on the right side.

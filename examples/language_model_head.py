@@ -45,4 +45,5 @@ for name, a, b in zip(["hidden states", "head"], ours, theirs, strict=True):
 
 with torch.no_grad():
     head -= 1e-4 * ours[1]
-    print(f"loss after the step: {fastsoftmax.torch.linear_cross_entropy(hidden, head, following):.5f}")
+    after = fastsoftmax.torch.linear_cross_entropy(hidden, head, following)
+print(f"loss after the step: {after:.5f}")

@@ -13,7 +13,9 @@ rng = np.random.default_rng(0)
 
 for epoch in range(1, 31):
     for batch in np.array_split(rng.permutation(len(X)), 20):
-        _, _, grad_weight, grad_bias = fs.linear_cross_entropy_grad(X[batch], weight, y[batch], bias=bias)
+        _, _, grad_weight, grad_bias = fs.linear_cross_entropy_grad(
+            X[batch], weight, y[batch], bias=bias
+        )
         weight -= grad_weight
         bias -= grad_bias
     if epoch % 10 == 0:

@@ -52,7 +52,7 @@ class Function(torch.autograd.Function):
     @classmethod
     def run(cls, *args: Any) -> Tensor:
         """`apply`, without its work for the transforms that `covered` rules out."""
-        return super(torch.autograd.Function, cls).apply(*args)
+        return super(torch.autograd.Function, cls).apply(*args)  # type: ignore[misc]
 
 
 class Softmax(Function):
@@ -88,8 +88,13 @@ class FusedLoss(Function):
 
     @classmethod
     def of(
-        cls, loss: Callable[..., Any], fused: Callable[..., Any], options: dict[str, Any],
-        theirs: Callable[..., Tensor], target: Tensor, *inputs: Tensor,
+        cls,
+        loss: Callable[..., Any],
+        fused: Callable[..., Any],
+        options: dict[str, Any],
+        theirs: Callable[..., Tensor],
+        target: Tensor,
+        *inputs: Tensor,
     ) -> Tensor:
         """`loss` and `fused` take arrays and `options`; `theirs` is PyTorch's loss of tensors."""
         if any(map(wants_grad, inputs)):
@@ -132,7 +137,9 @@ def through_pytorch(theirs: Any, inputs: list[Tensor], grad: Tensor) -> list[Ten
     return [next(found) if t.requires_grad else None for t in inputs]
 
 
-def recomputed(fused: Any, options: dict[str, Any], inputs: list[Tensor], grad: Tensor) -> list[Tensor]:
+def recomputed(
+    fused: Any, options: dict[str, Any], inputs: list[Tensor], grad: Tensor
+) -> list[Tensor]:
     if options["reduction"] != "none":
         arrays = [to_numpy(t.float() if t.dtype == torch.float16 else t) for t in inputs]
         grads = fused(*arrays, **options)[1 : len(inputs) + 1]

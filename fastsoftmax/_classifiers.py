@@ -87,8 +87,12 @@ class LikelihoodClassifier(AffineClassifier):
 
         began = time.perf_counter()
         seed = self.random_state
-        problem.seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31))
-        solve = partial(minimise, tol=self.tol, max_iter=self.max_iter, report=report if self.verbose else None)
+        problem.seed = int(
+            seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        )
+        solve = partial(
+            minimise, tol=self.tol, max_iter=self.max_iter, report=report if self.verbose else None
+        )
         result = in_row_space(problem, self._start(problem, priors, classes), solve)
         warn_if_short(self, result.trouble)
         self.n_iter_, self.loss_curve_ = len(result.curve), [float(v * unit) for v in result.curve]
@@ -246,7 +250,9 @@ class LeastSquaresClassifier(AffineClassifier):
     __module__ = "fastsoftmax"
     _loss = SQUARES
 
-    def __init__(self, C: float = 1.0, *, fit_intercept: bool = True, class_weight: Any = None) -> None:
+    def __init__(
+        self, C: float = 1.0, *, fit_intercept: bool = True, class_weight: Any = None
+    ) -> None:
         self.C = C
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight

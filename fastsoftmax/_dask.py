@@ -21,7 +21,9 @@ FAN_IN = 16
 def by_rows(X: da.Array) -> da.Array:
     """Chunks of whole rows, and of known sizes."""
     if X.ndim != 2 or X.dtype.kind not in "biuf":
-        raise ValueError(f"X must be a matrix of real numbers, got {X.ndim} dimensions of {X.dtype}")
+        raise ValueError(
+            f"X must be a matrix of real numbers, got {X.ndim} dimensions of {X.dtype}"
+        )
     X = _sized(X).rechunk({1: -1})
     if 0 in X.shape:
         raise ValueError(f"X has shape {X.shape}; it needs at least one row and one column")
@@ -39,14 +41,13 @@ def _pieces(X: da.Array, y: Any, sample_weight: Any) -> list[tuple[Any, ...]]:
     for name, value in ("X", X), ("y", y), ("sample_weight", sample_weight):
         if hasattr(value, "to_dask_array"):
             value = value.to_dask_array(lengths=True)
-        lazy = isinstance(value, da.Array)
-        if not lazy and np.ndim(value) == 0:
+        if not isinstance(value, da.Array) and np.ndim(value) == 0:
             columns.append([value] * len(sizes))
             continue
-        value = _sized(value) if lazy else np.asanyarray(value)
+        value = _sized(value) if isinstance(value, da.Array) else np.asanyarray(value)
         if len(value) != ends[-1]:
             raise ValueError(f"X has {ends[-1]} rows, but {name} has {len(value)}")
-        if lazy:
+        if isinstance(value, da.Array):
             blocks = value.rechunk((sizes, *value.shape[1:])).to_delayed()
             columns.append(list(blocks.ravel()))
         else:
@@ -68,7 +69,9 @@ def _total(parts: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
 
 
 def _chunk(X: Any, y: Any, sample_weight: Any) -> Chunk:
-    return Chunk(check_array(X, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False), y, sample_weight)
+    return Chunk(
+        check_array(X, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False), y, sample_weight
+    )
 
 
 def _add(a: Any, b: Any) -> Any:
@@ -120,9 +123,13 @@ class Distributed:
 def map_rows(function: Callable[..., Any], X: da.Array, width: int, *args: Any) -> da.Array:
     """A lazy array of `width` columns: function(chunk, *args) for each chunk."""
     empty = function(np.empty((0, X.shape[1]), X.dtype), *args)
-    return X.map_blocks(lambda chunk: function(chunk, *args), chunks=(X.chunks[0], width), meta=empty)
+    return X.map_blocks(
+        lambda chunk: function(chunk, *args), chunks=(X.chunks[0], width), meta=empty
+    )
 
 
-def sum_rows(function: Callable[..., Any], X: da.Array, y: Any, sample_weight: Any, *args: Any) -> Any:
+def sum_rows(
+    function: Callable[..., Any], X: da.Array, y: Any, sample_weight: Any, *args: Any
+) -> Any:
     """The sum of function(chunk, its y, its weights, *args) over the chunks."""
     return _total([dask.delayed(function)(*p, *args) for p in _pieces(X, y, sample_weight)], _add)

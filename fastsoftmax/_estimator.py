@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import assert_all_finite
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -18,6 +19,7 @@ from ._fit.problem import Problem
 from ._fit.targets import Census, check_weights
 from ._passes import Step, prefers_fortran, run_pass
 
+PLAIN = (np.ndarray, sparse.csr_array, sparse.csr_matrix)  # what needs no conversion
 SOLVER_VECTORS = 12  # float64 copies of the parameters that a fit holds at once
 
 
@@ -76,7 +78,9 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
         """
         self._validate_params()
         if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
         before = vars(self).copy()
         try:
             self._fit(self._check(X, reset=True), y, sample_weight)
@@ -109,12 +113,23 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
         unit = totals.sum() / census.rows
         centre = census.centre if self.fit_intercept else None
         rows = data.rows(model, census.classes, class_weight / unit, centre)
-        problem = Problem(model, rows, census.rows, census.entries, census.sparse, X.dtype, centre, *self._penalties(1 / (self.C * unit)))
+        problem = Problem(
+            model,
+            rows,
+            census.rows,
+            census.entries,
+            census.sparse,
+            X.dtype,
+            centre,
+            *self._penalties(1 / (self.C * unit)),
+        )
         w, b = self._solve(problem, totals / totals.sum(), classes, unit)
         self.classes_ = classes
         self.coef_ = np.array(w.T, np.float32 if X.dtype == np.float32 else np.float64)
         # The intercept absorbs the rounding of the coefficients.
-        self.intercept_ = (b if centre is None else b - (self.coef_ * centre).sum(axis=1)).astype(self.coef_.dtype)
+        self.intercept_ = (b if centre is None else b - (self.coef_ * centre).sum(axis=1)).astype(
+            self.coef_.dtype
+        )
 
     def _class_weight(self, classes: Array, census: Census) -> Array:
         if self.class_weight is None:
@@ -125,7 +140,9 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
             )
         weights = np.where(census.totals > 0, weights, 0)
         if not (np.isfinite(weights) & (weights >= 0)).all():
-            raise ValueError(f"class_weight must be finite and not negative, got {self.class_weight}")
+            raise ValueError(
+                f"class_weight must be finite and not negative, got {self.class_weight}"
+            )
         return weights
 
     def _penalties(self, strength: float) -> tuple[float, float]:
@@ -140,7 +157,7 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
 
     def _outputs(self, X: Any, kernel: str | None) -> Any:
         """Each row's outputs, or a row kernel's result on them."""
-        plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype in FLOATS and X.size
+        plain = type(X) in PLAIN and X.ndim == 2 and X.dtype in FLOATS and X.shape[0]
         known = vars(self)
         if not plain or X.shape[1] != known.get("n_features_in_") or "feature_names_in_" in known:
             check_is_fitted(self)
@@ -204,7 +221,9 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
         if is_dask(X):
             from ._dask import sum_rows
 
-            right, total = sum_rows(count_right, self._predicted_index(X), y, sample_weight, self.classes_)
+            right, total = sum_rows(
+                count_right, self._predicted_index(X), y, sample_weight, self.classes_
+            )
         elif np.asarray(y).shape[1:] in [(), (1,)]:
             return float(super().score(X, y, sample_weight))
         else:
@@ -220,17 +239,25 @@ def count_right(index: Array, y: Any, sample_weight: Any, classes: Array) -> Arr
     elif y.shape == (len(index), len(classes)):
         right, mass = y[np.arange(len(y)), index], y.sum(axis=1)
     else:
-        raise ValueError(f"y has shape {y.shape}; expected ({len(index)}, {len(classes)}) or labels")
+        raise ValueError(
+            f"y has shape {y.shape}; expected ({len(index)}, {len(classes)}) or labels"
+        )
     return (np.array([right, mass], float) * (1 if weights is None else weights)).sum(axis=1)
 
 
-def apply_layer(X: Any, coef: Array, intercept: Array, kernel: str | None, rate: float, width: int) -> Array:
-    dtype = np.float32 if X.dtype == coef.dtype == np.float32 else np.float64
+def apply_layer(
+    X: Any, coef: Array, intercept: Array, kernel: str | None, rate: float, width: int
+) -> Array:
+    dtype: Any = np.float32 if X.dtype == coef.dtype == np.float32 else np.float64
     out = np.empty((X.shape[0], width), dtype)
     if len(out):
+        if dtype == np.float32 and abs(intercept).max() > 64:
+            dtype = np.float64  # X is far from 0, so its products cancel the intercepts
         w = coef.T if isinstance(X, np.ndarray) else np.ascontiguousarray(coef.T, dtype)
         step = Step(kernel or "weigh", w, intercept, out=out, rate=rate)
-        if np.isnan(run_pass(Features(X), dtype, width, len(coef), step, measure=True).largest_input):
+        if np.isnan(
+            run_pass(Features(X), dtype, width, len(coef), step, measure=True).largest_input
+        ):
             assert_all_finite(X, input_name="X")
             raise ValueError(f"the outputs overflow {out.dtype}: X holds values that are too large")
     return out

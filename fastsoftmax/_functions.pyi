@@ -5,12 +5,48 @@ from numpy.typing import ArrayLike, NDArray
 _Axis: TypeAlias = int | tuple[int, ...] | None
 _Array: TypeAlias = NDArray[Any]
 
-def softmax(x: ArrayLike, axis: _Axis = -1, *, out: _Array | None = None, where: ArrayLike | None = None, temperature: float = 1.0) -> _Array: ...
-def log_softmax(x: ArrayLike, axis: _Axis = -1, *, out: _Array | None = None, where: ArrayLike | None = None, temperature: float = 1.0) -> _Array: ...
-def logsumexp(x: ArrayLike, axis: _Axis = -1, *, out: _Array | None = None, where: ArrayLike | None = None, b: ArrayLike | None = None, keepdims: bool = False, return_sign: bool = False) -> Any: ...
-def softmax_backward(probs: ArrayLike, grad: ArrayLike, axis: _Axis = -1, *, out: _Array | None = None) -> _Array: ...
-def log_softmax_backward(log_probs: ArrayLike, grad: ArrayLike, axis: _Axis = -1, *, out: _Array | None = None) -> _Array: ...
-def entropy(p: ArrayLike, axis: _Axis = -1, *, base: float | None = None, from_logits: bool = False) -> Any: ...
-def kl_divergence(p: ArrayLike, q: ArrayLike, axis: _Axis = -1, *, base: float | None = None, from_logits: bool = False) -> Any: ...
+def softmax(
+    x: ArrayLike,
+    axis: _Axis = -1,
+    *,
+    out: _Array | None = None,
+    where: ArrayLike | None = None,
+    temperature: float = 1.0,
+) -> _Array: ...
+def log_softmax(
+    x: ArrayLike,
+    axis: _Axis = -1,
+    *,
+    out: _Array | None = None,
+    where: ArrayLike | None = None,
+    temperature: float = 1.0,
+) -> _Array: ...
+def logsumexp(
+    x: ArrayLike,
+    axis: _Axis = -1,
+    *,
+    out: _Array | None = None,
+    where: ArrayLike | None = None,
+    b: ArrayLike | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+) -> Any: ...
+def softmax_backward(
+    probs: ArrayLike, grad: ArrayLike, axis: _Axis = -1, *, out: _Array | None = None
+) -> _Array: ...
+def log_softmax_backward(
+    log_probs: ArrayLike, grad: ArrayLike, axis: _Axis = -1, *, out: _Array | None = None
+) -> _Array: ...
+def entropy(
+    p: ArrayLike, axis: _Axis = -1, *, base: float | None = None, from_logits: bool = False
+) -> Any: ...
+def kl_divergence(
+    p: ArrayLike,
+    q: ArrayLike,
+    axis: _Axis = -1,
+    *,
+    base: float | None = None,
+    from_logits: bool = False,
+) -> Any: ...
 def probit(x: ArrayLike, axis: _Axis = -1, *, sigma: float = 1.0) -> _Array: ...
 def log_probit(x: ArrayLike, axis: _Axis = -1, *, sigma: float = 1.0) -> _Array: ...

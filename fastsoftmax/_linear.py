@@ -15,7 +15,12 @@ Array = NDArray[Any]
 
 
 def _evaluate(
-    x: ArrayLike, weight: ArrayLike, target: ArrayLike, bias: ArrayLike | None, *options: Any, grad: bool
+    x: ArrayLike,
+    weight: ArrayLike,
+    target: ArrayLike,
+    bias: ArrayLike | None,
+    *options: Any,
+    grad: bool,
 ) -> tuple[Any, ...]:
     inputs, w = floats(x, "x", 0), floats(weight, "weight", 0)
     b = None if bias is None else floats(bias, "bias", -np.inf)
@@ -42,7 +47,9 @@ def _evaluate(
         if not (n and q):
             return 0.0, np.zeros(q * (d + 1), working)
         sums = "linear" if grad else None
-        done = run_pass(Features(matrix), working, q, q, step, sums=sums, fortran=True, grad_x=grad_x)
+        done = run_pass(
+            Features(matrix), working, q, q, step, sums=sums, fortran=True, grad_x=grad_x
+        )
         return done.loss, done.total
 
     matrix = inputs.reshape(n, d)

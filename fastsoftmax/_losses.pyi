@@ -4,7 +4,31 @@ from numpy.typing import ArrayLike, NDArray
 
 class Target:
     reduces: bool
-    def __init__(self, logits: NDArray[Any], target: ArrayLike, axis: int, *options: Any) -> None: ...
+    def __init__(
+        self, logits: NDArray[Any], target: ArrayLike, axis: int, *options: Any
+    ) -> None: ...
 
-def cross_entropy(logits: ArrayLike, target: ArrayLike, axis: int = -1, *, from_logits: bool = True, reduction: str = "mean", sample_weight: ArrayLike | None = None, class_weight: ArrayLike | None = None, ignore_index: int = -100, label_smoothing: float = 0.0) -> Any: ...
-def cross_entropy_grad(logits: ArrayLike, target: ArrayLike, axis: int = -1, *, out: NDArray[Any] | None = None, reduction: str = "mean", sample_weight: ArrayLike | None = None, class_weight: ArrayLike | None = None, ignore_index: int = -100, label_smoothing: float = 0.0) -> tuple[Any, NDArray[Any]]: ...
+def cross_entropy(
+    logits: ArrayLike,
+    target: ArrayLike,
+    axis: int = -1,
+    *,
+    from_logits: bool = True,
+    reduction: str = "mean",
+    sample_weight: ArrayLike | None = None,
+    class_weight: ArrayLike | None = None,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+) -> Any: ...
+def cross_entropy_grad(
+    logits: ArrayLike,
+    target: ArrayLike,
+    axis: int = -1,
+    *,
+    out: NDArray[Any] | None = None,
+    reduction: str = "mean",
+    sample_weight: ArrayLike | None = None,
+    class_weight: ArrayLike | None = None,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+) -> tuple[Any, NDArray[Any]]: ...

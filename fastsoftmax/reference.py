@@ -127,7 +127,12 @@ def _log_probs(p: ArrayLike, axis: Axis, from_logits: bool) -> Array:
 
 
 def cross_entropy(
-    logits: ArrayLike, target: ArrayLike, axis: int = -1, *, from_logits: bool = True, **options: Any
+    logits: ArrayLike,
+    target: ArrayLike,
+    axis: int = -1,
+    *,
+    from_logits: bool = True,
+    **options: Any,
 ) -> Any:
     """The twin of `fastsoftmax.cross_entropy`."""
     return _loss(_log_probs(logits, axis, from_logits), target, axis, False, **options)[0]

@@ -42,7 +42,11 @@ def _normalised(ours: Any, theirs: Any, x: Any, axis: Any) -> Any:
     except (TypeError, ValueError):
         return theirs(x, axis)
     # SciPy gives short integers the shortest float that holds them.
-    return result if array.itemsize > 2 else result.astype(np.result_type(array, np.float16), copy=False)
+    return (
+        result
+        if array.itemsize > 2
+        else result.astype(np.result_type(array, np.float16), copy=False)
+    )
 
 
 def softmax(x: Any, axis: Any = None) -> Any:

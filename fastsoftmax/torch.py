@@ -32,7 +32,9 @@ def _normalised(ours: Any, theirs: Any, x: Tensor, dim: Any, level: int, dtype: 
     return theirs(x, dim, level + 2, dtype)
 
 
-def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> Tensor:
+def softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None
+) -> Tensor:
     """Return `torch.nn.functional.softmax`.
 
     Parameters
@@ -49,7 +51,9 @@ def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: 
     return _normalised(Softmax, _softmax, input, dim, _stacklevel, dtype)
 
 
-def log_softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> Tensor:
+def log_softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None
+) -> Tensor:
     """Return `torch.nn.functional.log_softmax`.
 
     Parameters
@@ -65,8 +69,14 @@ def log_softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dty
 
 
 def _options(
-    dtype: Any, target: Tensor, soft: bool, axis: int, weight: Tensor | None, reduction: str,
-    ignore_index: int, smoothing: float,
+    dtype: Any,
+    target: Tensor,
+    soft: bool,
+    axis: int,
+    weight: Tensor | None,
+    reduction: str,
+    ignore_index: int,
+    smoothing: float,
 ) -> dict[str, Any]:
     """PyTorch's loss in our terms. Raises TypeError if it has to be left to PyTorch."""
     options: dict[str, Any] = {"reduction": reduction, "ignore_index": ignore_index}
@@ -78,7 +88,13 @@ def _options(
         if target.dtype != torch.int64 or not target.is_cpu:
             raise TypeError
         return options | {"target": target.numpy(), "label_smoothing": smoothing}
-    if target.dtype != dtype or wants_grad(target) or ignore_index >= 0 or not 0 <= smoothing <= 1 or not covered(target):
+    if (
+        target.dtype != dtype
+        or wants_grad(target)
+        or ignore_index >= 0
+        or not 0 <= smoothing <= 1
+        or not covered(target)
+    ):
         raise TypeError
     # Its smoothing assumes that rows sum to 1, and its mean counts rows whatever their weights.
     classes = target.shape[axis]
@@ -121,7 +137,9 @@ def cross_entropy(
     if size_average is None and reduce is None and covered(input):
         try:
             axis, soft = min(input.ndim - 1, 1), target.shape == input.shape
-            options = _options(input.dtype, target, soft, axis, weight, reduction, ignore_index, label_smoothing)
+            options = _options(
+                input.dtype, target, soft, axis, weight, reduction, ignore_index, label_smoothing
+            )
             options["axis"] = axis
             return FusedLoss.of(_loss, _loss_grad, options, theirs, target, input)
         except (TypeError, ValueError):
@@ -163,8 +181,15 @@ def linear_cross_entropy(
 
     def theirs(x: Tensor, w: Tensor, b: Tensor | None = None) -> Tensor:
         return _linear_cross_entropy(
-            x, w, target, linear_bias=b, weight=weight, reduction=reduction,
-            ignore_index=ignore_index, label_smoothing=label_smoothing, options=options,
+            x,
+            w,
+            target,
+            linear_bias=b,
+            weight=weight,
+            reduction=reduction,
+            ignore_index=ignore_index,
+            label_smoothing=label_smoothing,
+            options=options,
         )
 
     layer = [input, linear_weight] + ([] if linear_bias is None else [linear_bias])
@@ -173,7 +198,9 @@ def linear_cross_entropy(
     if alike and input.ndim <= 2 and not (soft and ignore_index is not None):
         try:
             ignored = -100 if ignore_index is None else ignore_index
-            ours = _options(input.dtype, target, soft, -1, weight, reduction, ignored, label_smoothing)
+            ours = _options(
+                input.dtype, target, soft, -1, weight, reduction, ignored, label_smoothing
+            )
             functions = partial(_with_bias, _linear_loss), partial(_with_bias, _linear_grad)
             return FusedLoss.of(*functions, ours, theirs, target, *layer)
         except (TypeError, ValueError):

@@ -153,6 +153,7 @@ cdef void run_span(void *context, Py_ssize_t span, int worker) noexcept nogil:
     cdef char *stats = s.stats + worker * p.stats_bytes
     cdef double *sums = s.sums + span * MAX_TERMS * p.stats_pitch
     cdef Py_ssize_t first = p.blocks.count * span // s.run.spans, start = stage.slot * p.stats_pitch
+    cdef double term
     cdef Piece piece
     memcpy(stats, s.whole.tile.stats.data, p.stats_bytes)
     for block in range(first, p.blocks.count * (span + 1) // s.run.spans):
@@ -171,10 +172,8 @@ cdef void run_span(void *context, Py_ssize_t span, int worker) noexcept nogil:
             close_block(p, &piece, s.refill)
         for k in range(stage.count):
             for i in range(k * p.stats_pitch, k * p.stats_pitch + piece.tile.rows):
-                combine(
-                    &sums[i], (<float *>stats)[start + i] if single else (<double *>stats)[start + i],
-                    block == first, stage.maximum,
-                )
+                term = (<float *>stats)[start + i] if single else (<double *>stats)[start + i]
+                combine(&sums[i], term, block == first, stage.maximum)
 
 
 cdef void run_split(Run *run, Piece *piece, char *scratch) noexcept nogil:
@@ -182,7 +181,9 @@ cdef void run_split(Run *run, Piece *piece, char *scratch) noexcept nogil:
     cdef const fs_stage *stage
     cdef Py_ssize_t span_sums = MAX_TERMS * p.stats_pitch
     cdef char *sums = scratch + run.span_team * p.stats_bytes
-    cdef Split s = Split(run, piece, 0, False, scratch, sums + 8 * run.spans * span_sums, <double *>sums)
+    cdef Split s = Split(
+        run, piece, 0, False, scratch, sums + 8 * run.spans * span_sums, <double *>sums
+    )
     cdef fs_copy merged = fs_copy(
         0, piece.tile.rows, fs_view(sums, 8 * p.stats_pitch, 8, FS_F64), no_view(), no_view(), 0
     )
@@ -202,7 +203,8 @@ cdef void run_split(Run *run, Piece *piece, char *scratch) noexcept nogil:
 
 
 cdef inline fs_lines slot_lines(const Plan *p, const fs_tile *t, int slot) noexcept nogil:
-    return fs_lines(<char *>t.stats.data + slot * p.stats_pitch * p.batch.kernels.size, p.stats_pitch)
+    cdef Py_ssize_t offset = slot * p.stats_pitch * p.batch.kernels.size
+    return fs_lines(<char *>t.stats.data + offset, p.stats_pitch)
 
 
 cdef inline void write_results(const Plan *p, Piece *piece, int operand, int slot) noexcept nogil:
@@ -261,7 +263,8 @@ cdef bint run_batch(Batch *batch) noexcept nogil:
         if p.tiles.count < 4 * team and p.tiles.count % team:  # share the blocks instead
             run.span_team, team = team_size(p.nanoseconds / p.tiles.count / 2), 1
         run.scratch_bytes *= p.blocks.count if p.resident else run.span_team
-        run.scratch_bytes += run.span_team * p.stats_bytes + 8 * run.spans * MAX_TERMS * p.stats_pitch
+        run.scratch_bytes += run.span_team * p.stats_bytes
+        run.scratch_bytes += 8 * run.spans * MAX_TERMS * p.stats_pitch
     run.scratch_bytes += p.stats_bytes
     if team * run.scratch_bytes > STACK_BYTES:
         memory = <char *>malloc(team * run.scratch_bytes + 64)

@@ -33,13 +33,16 @@ cdef class Features:
             self.matrix.centre = fs_flipped(view_of(array))
 
 
+cdef cnp.ndarray plain(array, dtype):
+    cdef int flags = cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+    return cnp.PyArray_FROM_OTF(array, np.dtype(dtype).num, flags)
+
+
 cdef tuple read_csr(X, Matrix *matrix):
     index = np.int32 if X.indptr.dtype == X.indices.dtype == np.int32 else np.int64
-    cdef cnp.ndarray starts = np.require(X.indptr, index, "CA")
-    cdef cnp.ndarray columns = np.require(X.indices, index, "CA")
-    cdef cnp.ndarray values = np.require(
-        X.data, np.float32 if X.data.dtype == np.float32 else np.float64, "CA"
-    )
+    cdef cnp.ndarray starts = plain(X.indptr, index)
+    cdef cnp.ndarray columns = plain(X.indices, index)
+    cdef cnp.ndarray values = plain(X.data, np.float32 if X.dtype == np.float32 else np.float64)
     if (
         len(starts) != matrix.rows + 1
         or starts[0] < 0
@@ -70,7 +73,8 @@ cdef inline Py_ssize_t index_at(const char *array, Py_ssize_t i, int type) noexc
 cdef void add_entries(const fs_sparse *x, Py_ssize_t row, fs_view to) noexcept nogil:
     cdef double value
     cdef char *cell
-    for at in range(index_at(x.starts, row, x.index_type), index_at(x.starts, row + 1, x.index_type)):
+    cdef Py_ssize_t start = index_at(x.starts, row, x.index_type)
+    for at in range(start, index_at(x.starts, row + 1, x.index_type)):
         value = (<float *>x.values)[at] if x.value_type == FS_F32 else (<double *>x.values)[at]
         cell = to.data + index_at(x.columns, at, x.index_type) * to.step
         if to.type == FS_F32:

@@ -120,7 +120,8 @@ cdef object probit_rows(int op, x, axis, sigma, double fill):
     cdef uint64_t bits = parse_axes(axis, array.ndim)
     axes = [i for i in range(array.ndim) if bits >> i & 1]
     last = range(array.ndim - len(axes), array.ndim)
-    moved = np.moveaxis(array if mask_of(x) is None else np.ma.array(array, mask=x.mask), axes, last)
+    masked = array if mask_of(x) is None else np.ma.array(array, mask=x.mask)
+    moved = np.moveaxis(masked, axes, last)
     shape = moved.shape[:last.start] + (np.prod(moved.shape[last.start:], dtype=int),)
     rows = transform(op, moved.reshape(shape), -1, None, None, sigma, "sigma", fill)
     return np.moveaxis(rows.reshape(moved.shape), last, axes)
@@ -225,7 +226,8 @@ def logsumexp(x, axis=-1, *, out=None, where=None, b=None, keepdims=False, retur
         array = widened(array, "x", weights, "b")
     start_call(
         &call, FS_LOGSUMEXP if b is None else FS_SIGNED_LOGSUMEXP,
-        FS_F64 if dtype.type_num == cnp.NPY_FLOAT64 else FS_F32, array, parse_axes(axis, array.ndim),
+        FS_F64 if dtype.type_num == cnp.NPY_FLOAT64 else FS_F32,
+        array, parse_axes(axis, array.ndim),
     )
     present = presence(x, where)
     if present is not None:

@@ -62,7 +62,8 @@ cdef void scale(floating *x, Py_ssize_t n, double factor) noexcept nogil:
 cdef void build_part(void *context, Py_ssize_t task, int worker) noexcept nogil:
     cdef Build *b = <Build *>context
     task += b.first_task
-    cdef Py_ssize_t k = task // b.parts, part = task % b.parts, d = b.x.columns, size = b.kernels.size
+    cdef Py_ssize_t k = task // b.parts, part = task % b.parts
+    cdef Py_ssize_t d = b.x.columns, size = b.kernels.size
     cdef Py_ssize_t at = b.counts[k] * part // b.parts, end = b.counts[k] * (part + 1) // b.parts
     cdef Py_ssize_t depth, i, run
     cdef const Py_ssize_t *rows = b.rows + k * b.capacity

@@ -11,6 +11,6 @@ cdef class Target:
     cdef fs_options options
 
     cdef set_options(self, Py_ssize_t classes, reduction, ignore_index, label_smoothing)
-    cdef set_class_weight(self, cnp.ndarray weights)
+    cdef double set_class_weight(self, cnp.ndarray weights) except -1
     cdef double total_weight(self, uint64_t class_axis) except? -1
     cdef attach_rows(self, Call *call)

@@ -37,9 +37,12 @@ cdef cnp.ndarray as_labels(object target, cnp.ndarray array, object ignore_index
 
 cdef cnp.ndarray as_weights(object value, str name):
     cdef cnp.ndarray weights = filled_floats(value, name, 0).astype(np.float64, copy=False)
-    if weights.size and not 0 <= weights.min() <= weights.max() < INFINITY:
-        wrong = np.extract(~np.isfinite(weights) | (weights < 0), weights)
-        raise ValueError(f"{name} holds {wrong[0]}; weights must be finite and not negative")
+    if not cnp.PyArray_ISONESEGMENT(weights):
+        weights = weights.copy()
+    cdef const double *values = <double *>weights.data
+    for i in range(cnp.PyArray_SIZE(weights)):
+        if not 0 <= values[i] < INFINITY:
+            raise ValueError(f"{name} holds {values[i]}; weights must be finite and not negative")
     return weights
 
 
@@ -74,7 +77,7 @@ cdef class Target:
         elif fits_rows(array, logits, class_axis):
             self.labels = as_labels(target, array, ignore_index)
             if self.options.classes > INT32_MAX:
-                raise ValueError(f"logits has {self.options.classes} classes; the most is 2**31 - 1")
+                raise ValueError(f"logits has {self.options.classes} classes, over 2**31 - 1")
         else:
             raise ValueError(
                 f"target has shape {np.shape(array)}; expected {row_shape(logits, axis)} for class "
@@ -88,13 +91,12 @@ cdef class Target:
                     f"expected one weight per row, {row_shape(logits, axis)}"
                 )
         if class_weight is not None:
-            weights = as_weights(class_weight, "class_weight")
-            unit = weights.max(initial=0) or 1  # which keeps them in the range of float32
-            self.set_class_weight(weights / unit)
+            unit = self.set_class_weight(as_weights(class_weight, "class_weight").copy())
         mass = self.total_weight(class_axis)
         self.options.scale = unit if reduction != "mean" else 1 / mass if mass else 0
         if class_weight is not None and type_of(logits) != FS_F64:
-            self.set_class_weight(self.class_weight.astype(np.float32))
+            self.class_weight = self.class_weight.astype(np.float32)
+            self.options.class_weight = self.class_weight.data
 
     cdef set_options(self, Py_ssize_t classes, reduction, ignore_index, label_smoothing):
         if not isinstance(reduction, str) or reduction not in ("mean", "sum", "none"):
@@ -105,20 +107,28 @@ cdef class Target:
         try:
             self.options.ignore_index = operator.index(ignore_index)
         except (TypeError, OverflowError):
-            raise TypeError(f"ignore_index must be a 64-bit integer, got {ignore_index!r}") from None
+            raise TypeError(f"ignore_index must be an int64, got {ignore_index!r}") from None
         self.options.smoothing = as_number(label_smoothing, "label_smoothing")
         if not 0 <= self.options.smoothing <= 1:
             raise ValueError(f"label_smoothing must be from 0 to 1, got {label_smoothing!r}")
 
-    cdef set_class_weight(self, cnp.ndarray weights):
+    cdef double set_class_weight(self, cnp.ndarray weights) except -1:
+        """Divide them by their largest, which keeps them in the range of float32, and return it."""
+        cdef double *values = <double *>weights.data
+        cdef double unit = 1e-300, total = 0
         if weights.ndim != 1 or weights.shape[0] != self.options.classes:
             raise ValueError(
                 f"class_weight has shape {np.shape(weights)}; "
                 f"expected one weight per class, ({self.options.classes},)"
             )
-        self.class_weight = weights
-        self.options.class_weight = self.class_weight.data if weights.shape[0] else NULL
-        self.options.class_total = weights.sum(dtype=np.float64)
+        for j in range(self.options.classes):
+            unit = max(unit, values[j])
+        for j in range(self.options.classes):
+            values[j] /= unit
+            total += values[j]
+        self.class_weight, self.options.class_total = weights, total
+        self.options.class_weight = values if self.options.classes else NULL
+        return unit
 
     cdef double total_weight(self, uint64_t class_axis) except? -1:
         """What a mean divides by. The same pass finds bad labels."""

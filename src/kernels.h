@@ -14,7 +14,9 @@ typedef struct {
     int type;
 } fs_view;
 
-static inline ptrdiff_t fs_size_of(int float_type) { return float_type == FS_F64 ? 8 : float_type == FS_F32 ? 4 : 2; }
+static inline ptrdiff_t fs_size_of(int float_type) {
+    return float_type == FS_F64 ? 8 : float_type == FS_F32 ? 4 : 2;
+}
 
 static inline fs_view fs_flipped(fs_view v) { return (fs_view){v.data, v.step, v.line, v.type}; }
 
@@ -37,11 +39,11 @@ typedef struct {
 } fs_copy;
 
 typedef struct {
-    double rate;               // 1 / temperature, or 1 / sigma
-    double scale;              // multiplies the row weights, or an entropy
-    double smoothing;          // label smoothing
-    double class_total;        // the sum of the class weights
-    const void *class_weight;  // of the table's type, or NULL
+    double rate;              // 1 / temperature, or 1 / sigma
+    double scale;             // multiplies the row weights, or an entropy
+    double smoothing;         // label smoothing
+    double class_total;       // the sum of the class weights
+    const void *class_weight; // of the table's type, or NULL
     int64_t classes, ignore_index;
 } fs_options;
 
@@ -118,7 +120,8 @@ typedef struct {
 
 // The same product, as c' = b' a'.
 static inline fs_product fs_transposed(fs_product p) {
-    return (fs_product){p.n, p.m, p.k, fs_flipped(p.b), fs_flipped(p.a), fs_flipped(p.c), p.add, false, p.ahead, p.ahead_bytes};
+    return (fs_product){p.n,   p.m,   p.k,     fs_flipped(p.b), fs_flipped(p.a), fs_flipped(p.c),
+                        p.add, false, p.ahead, p.ahead_bytes};
 }
 
 enum { FS_PRODUCT_SCRATCH = 640 * 1024 }; // bytes
@@ -139,7 +142,8 @@ typedef struct {
     void (*scatter)(const fs_copy *, fs_lines from);
     void (*product)(const fs_product *, void *scratch);
     void (*sparse_forward)(const fs_sparse *, ptrdiff_t width, fs_lines w, fs_lines z);
-    void (*sparse_backward)(const fs_sparse *, ptrdiff_t width, fs_lines r, fs_lines g, bool square);
+    void (*sparse_backward)(const fs_sparse *, ptrdiff_t width, fs_lines r, fs_lines g,
+                            bool square);
     void (*multiply)(ptrdiff_t n, const void *a, const void *b, void *out);
     void (*add_scaled)(ptrdiff_t n, double a, const void *x, void *y);
     double (*dot)(ptrdiff_t n, const void *x, const void *y);

@@ -104,13 +104,15 @@ cdef void choose_tiles(Plan *p) noexcept nogil:
     cdef Axis *classes = p.blocks.axis
     cdef Py_ssize_t size = p.batch.kernels.size, height = 1, block = classes.size
     cdef Py_ssize_t longest = LONGEST_LINE * p.batch.kernels.lanes
+    cdef bint alone
     cdef bint rows_inside = rows.size > 1 and 0 < labs(rows.strides[X]) < labs(classes.strides[X])
     p.across = not p.batch.op.whole_rows and (
         classes.size <= FS_MAX_TRANSPOSE or rows_inside and rows.size >= FS_MAX_TRANSPOSE
     )
     if p.across:
         height = strip_width(rows.size, classes.size, size)
-        if classes.size > TALLEST_COLUMN or height >= rows.size and classes.size * rows.size > 65536:
+        alone = height >= rows.size and classes.size * rows.size > 65536  # so threads share blocks
+        if classes.size > TALLEST_COLUMN or alone:
             block = even_pieces(classes.size, min(TALLEST_COLUMN, 65536 // min(height, rows.size)))
     elif p.batch.op.whole_rows:
         height = 4 if classes.size < 1024 else 1
@@ -141,10 +143,13 @@ cdef void choose_buffers(Plan *p) noexcept nogil:
     if p.pitch * size % 1024 == 0:  # or every line would fall on the same few cache sets
         p.pitch += FS_MAX_LANES
     p.buffer_bytes = lines * p.pitch * size
-    p.resident = p.blocks.count == 1 or p.blocks.count * lines * length * size <= 1.1 * RESIDENT_BYTES
+    p.resident = (
+        p.blocks.count == 1 or p.blocks.count * lines * length * size <= 1.1 * RESIDENT_BYTES
+    )
     # Short lines keep their exponentials in a buffer: a partial store would stall the next load.
     p.kept_in_out = p.resident and not p.staged[<int>OUT] and (
-        p.blocks.count > 1 and length % FS_MAX_LANES == 0 if p.across else length * size > 2 * TILE_BYTES
+        p.blocks.count > 1 and length % FS_MAX_LANES == 0 if p.across
+        else length * size > 2 * TILE_BYTES
     )
     p.buffers = 0
     if p.staged[<int>X] or p.staged[<int>OUT] or b.op.keeps and not p.kept_in_out:

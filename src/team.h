@@ -15,7 +15,9 @@ static inline ptrdiff_t fs_fetch_add(ptrdiff_t *counter, ptrdiff_t amount) {
     return __atomic_fetch_add(counter, amount, __ATOMIC_ACQ_REL);
 }
 
-static inline ptrdiff_t fs_peek(ptrdiff_t *counter) { return __atomic_load_n(counter, __ATOMIC_ACQUIRE); }
+static inline ptrdiff_t fs_peek(ptrdiff_t *counter) {
+    return __atomic_load_n(counter, __ATOMIC_ACQUIRE);
+}
 
 static inline double fs_nanoseconds(void) {
     struct timespec now;

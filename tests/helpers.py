@@ -150,7 +150,9 @@ def arguments(name, shape, dtype, rng, axis=-1, rich=False):
     options |= maybe(class_weight=rng.random(q).round(1))
     if name == "cross_entropy":
         options |= maybe(from_logits=False)
-    labels = np.where(rng.random(rows) < (0.9 if q else 0), rng.integers(max(q, 1), size=rows), -100)
+    labels = np.where(
+        rng.random(rows) < (0.9 if q else 0), rng.integers(max(q, 1), size=rows), -100
+    )
     target = positive() if maybe(soft=True) else labels
     return [positive() if "from_logits" in options else normal(), target], options
 
@@ -158,6 +160,8 @@ def arguments(name, shape, dtype, rng, axis=-1, rich=False):
 def run_python(code, **env):
     """Run a program in a new process, and return what it printed."""
     command = [sys.executable, "-c", textwrap.dedent(code)]
-    done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True, timeout=300)
+    done = subprocess.run(
+        command, env=os.environ | env, capture_output=True, text=True, timeout=300
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

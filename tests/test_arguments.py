@@ -85,13 +85,21 @@ def test_a_refused_loss_writes_nothing(message, options):
 def test_data_as_users_hold_it(tmp_path):
     np.save(tmp_path / "x.npy", X)
     mixed = pd.DataFrame({"a": [False, True], "b": pd.array([1, 2], "Int64"), "c": [2.0, 3.0]})
-    for x in X.tolist(), X.astype(np.int8), pd.DataFrame(X), mixed, np.load(tmp_path / "x.npy", "r"):
+    for x in (
+        X.tolist(),
+        X.astype(np.int8),
+        pd.DataFrame(X),
+        mixed,
+        np.load(tmp_path / "x.npy", "r"),
+    ):
         result = fs.softmax(x)
         assert type(result) is np.ndarray and result.dtype == np.float64
         assert_allclose(result, fs.softmax(X), 1e-15)
 
 
-@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int16, np.int32, np.uint64, np.float32, ">i8"])
+@pytest.mark.parametrize(
+    "dtype", [bool, np.uint8, np.int16, np.int32, np.uint64, np.float32, ">i8"]
+)
 def test_labels_of_any_type(dtype):
     assert fs.cross_entropy(X, np.array([1, 0], dtype)) == fs.cross_entropy(X, [1, 0])
 

@@ -1,4 +1,4 @@
-"""Inputs that other libraries get wrong, at several widths and positions. Oracles are closed forms."""
+"""Inputs that other libraries get wrong, at several widths and positions, against closed forms."""
 
 from math import exp, inf, log, log1p, nan
 
@@ -145,7 +145,9 @@ def test_divergence_at_zeros_and_subnormals():
     assert fs.kl_divergence([1, 1], [1, 0]) == inf
     assert fs.kl_divergence([0, 1], [0, 1]) == 0
     assert_allclose(fs.kl_divergence([1, 0], [1e-320, 1]), -log(1e-320))
-    assert_allclose(fs.cross_entropy(np.float32([2**-140, 1]), 0, from_logits=False), 140 * LN2, 1e-6)
+    assert_allclose(
+        fs.cross_entropy(np.float32([2**-140, 1]), 0, from_logits=False), 140 * LN2, 1e-6
+    )
 
 
 def test_strided_out():

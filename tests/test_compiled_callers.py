@@ -34,7 +34,9 @@ def test_a_cython_module(tmp_path):
     (tmp_path / "caller.pyx").write_text(source)
     path = os.pathsep.join([str(tmp_path), str(Path(fs.__file__).parent.parent)])
     command = [sys.executable, "-m", "Cython.Build.Cythonize", "-i", "caller.pyx"]
-    subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path, "CFLAGS": "-O0"}, check=True)
+    subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path, "CFLAGS": "-O0"}, check=True
+    )
     program = """
         import caller, numpy as np, fastsoftmax as fs
         for run, dtype in (caller.run_s, "f4"), (caller.run_d, "f8"):
@@ -49,7 +51,9 @@ def test_a_cython_module(tmp_path):
 
 def test_numba():
     numba = pytest.importorskip("numba")
-    address = numba.extending.get_cython_function_address("fastsoftmax.cython_kernels", "dlogsumexp")
+    address = numba.extending.get_cython_function_address(
+        "fastsoftmax.cython_kernels", "dlogsumexp"
+    )
     logsumexp = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_ssize_t)(address)
 
     @numba.njit(nogil=True)

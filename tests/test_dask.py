@@ -15,7 +15,12 @@ distributed = pytest.importorskip("distributed")
 X, Y = load_digits(return_X_y=True)
 X, Y = X[Y.argsort()], np.sort(Y)  # so that every chunk lacks some classes
 CHUNKS = ((700, 0, 1, 96, *[100] * 10), (30, 34))
-MODELS = [fs.SoftmaxClassifier(), fs.SoftmaxClassifier(0.01, l1_ratio=0.5), fs.ProbitClassifier(1e-3), fs.LeastSquaresClassifier(class_weight="balanced")]
+MODELS = [
+    fs.SoftmaxClassifier(),
+    fs.SoftmaxClassifier(0.01, l1_ratio=0.5),
+    fs.ProbitClassifier(1e-3),
+    fs.LeastSquaresClassifier(class_weight="balanced"),
+]
 
 
 def fit_both(model, y, lazy_y, weights=None):
@@ -45,7 +50,9 @@ def test_targets_of_every_kind():
 def test_unknown_sizes_and_sparse_chunks():
     x, y = da.from_array(X, (500, 64)), da.from_array(Y, 500)
     expected = fs.SoftmaxClassifier().fit(X[Y < 3], Y[Y < 3]).predict_proba(X)
-    assert_allclose(fs.SoftmaxClassifier().fit(x[y < 3], y[y < 3]).predict_proba(x), expected, 0, 1e-3)
+    assert_allclose(
+        fs.SoftmaxClassifier().fit(x[y < 3], y[y < 3]).predict_proba(x), expected, 0, 1e-3
+    )
     csr = x[: (Y < 3).sum()].map_blocks(sparse.csr_matrix)
     assert_allclose(fs.SoftmaxClassifier().fit(csr, Y[Y < 3]).predict_proba(X), expected, 0, 1e-3)
 
@@ -65,7 +72,9 @@ def test_a_cluster_that_loses_a_worker(monkeypatch):
 
     expected = fs.SoftmaxClassifier(0.01).fit(X, Y).predict_proba(X)
     total, sizes = _dask._total, []
-    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    cluster = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
     with cluster, distributed.Client(cluster) as client:
 
         def watched(*args):

@@ -46,7 +46,12 @@ def test_data_as_users_hold_it(model, isa):
     tenths = (X * 10).round()
     expected = model().fit(tenths, Y)
     forms = [lay_out(tenths, layout) for layout in LAYOUTS]
-    forms += [tenths.tolist(), tenths.astype(np.uint8), pd.DataFrame(tenths), sparse.coo_array(tenths)]
+    forms += [
+        tenths.tolist(),
+        tenths.astype(np.uint8),
+        pd.DataFrame(tenths),
+        sparse.coo_array(tenths),
+    ]
     forms += [long_indices(sparse.csr_matrix(tenths)), long_indices(sparse.csc_array(tenths))]
     for form in forms:
         fitted = model().fit(form, Y)
@@ -98,7 +103,9 @@ def test_weights_are_repeated_rows(model):
 def test_counts_are_labelled_rows(model, class_weight, classes):
     counts = np.random.default_rng(0).poisson(np.eye(3)[Y] * 2 + 0.3)[:, :classes]
     rows, labels = (index.ravel().repeat(counts.ravel()) for index in np.indices(counts.shape))
-    fitted, expected = (model(class_weight=class_weight).fit(*d) for d in [(X, counts), (X[rows], labels)])
+    fitted, expected = (
+        model(class_weight=class_weight).fit(*d) for d in [(X, counts), (X[rows], labels)]
+    )
     assert_same(fitted, expected)
     assert fitted.score(X, counts) == pytest.approx(expected.score(X[rows], labels))
 

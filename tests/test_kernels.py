@@ -96,7 +96,11 @@ def test_gradient_matches_finite_differences(soft):
     rng = np.random.default_rng(5)
     x, direction = rng.standard_normal((2, 7, 21))
     target = rng.random((7, 21)) if soft else rng.integers(21, size=7)
-    options = {"class_weight": rng.random(21), "sample_weight": rng.random(7), "label_smoothing": 0.1}
+    options = {
+        "class_weight": rng.random(21),
+        "sample_weight": rng.random(7),
+        "label_smoothing": 0.1,
+    }
     up, down = (fs.cross_entropy(x + h * direction, target, **options) for h in (1e-6, -1e-6))
     slope = np.vdot(fs.cross_entropy_grad(x, target, **options)[1], direction)
     assert (up - down) / 2e-6 == pytest.approx(slope, abs=1e-8)
@@ -107,7 +111,9 @@ def test_backward_matches_finite_differences(name):
     x, direction, g = np.random.default_rng(6).standard_normal((3, 7, 21))
     forward, backward = getattr(fs, name), getattr(fs, f"{name}_backward")
     change = (forward(x + 1e-6 * direction) - forward(x - 1e-6 * direction)) / 2e-6
-    assert np.vdot(change, g) == pytest.approx(np.vdot(backward(forward(x), g), direction), abs=1e-7)
+    assert np.vdot(change, g) == pytest.approx(
+        np.vdot(backward(forward(x), g), direction), abs=1e-7
+    )
 
 
 @pytest.mark.huge

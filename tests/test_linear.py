@@ -31,7 +31,9 @@ def compare(n, d, q, dtype, rng, layouts="CC"):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("shape", [(3000, 7, 3), (700, 300, 10), (300, 530, 70), (70, 33, 9000), (9, 1100, 600)])
+@pytest.mark.parametrize(
+    "shape", [(3000, 7, 3), (700, 300, 10), (300, 530, 70), (70, 33, 9000), (9, 1100, 600)]
+)
 def test_blocks_slabs_and_tiles(isa, shape, dtype):
     for seed, layouts in enumerate(["CC", "FF"]):
         compare(*shape, dtype, np.random.default_rng(seed), layouts)
@@ -40,7 +42,14 @@ def test_blocks_slabs_and_tiles(isa, shape, dtype):
 sides = st.sampled_from([0, 1, 2, 5, 16, 31, 33, 70])
 
 
-@given(sides, sides, sides.filter(bool), st.sampled_from(FLOATS + HALVES), st.lists(st.sampled_from(LAYOUTS), min_size=2), st.integers(0, 99))
+@given(
+    sides,
+    sides,
+    sides.filter(bool),
+    st.sampled_from(FLOATS + HALVES),
+    st.lists(st.sampled_from(LAYOUTS), min_size=2),
+    st.integers(0, 99),
+)
 def test_awkward_arrays(n, d, q, dtype, layouts, seed):
     compare(n, d, q, dtype, np.random.default_rng(seed), layouts)
 

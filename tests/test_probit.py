@@ -16,7 +16,9 @@ def on_a_fine_grid(x):
 
 
 def test_known_values(isa):
-    assert_allclose(fs.log_probit([1, 0, -1]), [-0.31642314811, -1.49567046277, -3.05440684967], 0, 1e-9)
+    assert_allclose(
+        fs.log_probit([1, 0, -1]), [-0.31642314811, -1.49567046277, -3.05440684967], 0, 1e-9
+    )
     assert_allclose(fs.log_probit([10, 0, -10])[1:], [-27.8940367261, -104.23448716], 0, 1e-8)
 
 
@@ -56,6 +58,8 @@ def test_extremes(isa):
     assert_array_equal(fs.probit([[7.0]]), [[1]])
     for size in 1e6, 1e20, 1e100:
         assert_allclose(fs.log_probit([size, 0, -size]), [0, -(size**2) / 4, -(size**2)], 1e-9)
+    spread = -(2.0 ** np.arange(490))
+    assert (np.diff(fs.log_probit(spread)) < 0).all()
     assert_allclose(fs.probit([1e308, -1e308, 1e308]), [0.5, 0, 0.5])
 
 

@@ -38,7 +38,11 @@ def everything():
     results.append(fs.log_probit(X[:99, :9]))
     for classes in 10, 9000:
         results.append(fs.linear_cross_entropy_grad(X[:500], rng.random((classes, 64)), Y[:500]))
-    for model in fs.SoftmaxClassifier(), fs.SoftmaxClassifier(l1_ratio=1), fs.LeastSquaresClassifier():
+    for model in (
+        fs.SoftmaxClassifier(),
+        fs.SoftmaxClassifier(l1_ratio=1),
+        fs.LeastSquaresClassifier(),
+    ):
         results += [model.fit(data, Y).decision_function(data) for data in (X, sparse.csr_array(X))]
     results.append(fs.ProbitClassifier().fit(X[:300], Y[:300]).coef_)
     parts = [part for r in results for part in (r if isinstance(r, tuple) else [r])]
@@ -63,7 +67,10 @@ def test_eight_python_threads_at_once():
 
 @pytest.mark.skipif(not HAS_OPENMP, reason="built without OpenMP")
 def test_thread_limits_are_honoured(threads):
-    assert run_python("import fastsoftmax as f; print(f.get_num_threads())", OMP_NUM_THREADS="3") == "3\n"
+    assert (
+        run_python("import fastsoftmax as f; print(f.get_num_threads())", OMP_NUM_THREADS="3")
+        == "3\n"
+    )
     before = threadpool_info()
     threads(5)
     assert threadpool_info() == before
@@ -97,13 +104,17 @@ def test_the_process_stays_as_it_was():
 
 
 def test_choosing_the_isa():
-    assert "ISA: portable" in run_python("import fastsoftmax as f; f.show_config()", FASTSOFTMAX_ISA="portable")
+    assert "ISA: portable" in run_python(
+        "import fastsoftmax as f; f.show_config()", FASTSOFTMAX_ISA="portable"
+    )
     with pytest.raises(AssertionError, match="FASTSOFTMAX_ISA='sse9' is not available"):
         run_python("import fastsoftmax", FASTSOFTMAX_ISA="sse9")
 
 
 def test_an_unbuilt_checkout_says_what_to_run(tmp_path):
-    shutil.copytree(Path(fs.__file__).parent, tmp_path / "fastsoftmax", ignore=shutil.ignore_patterns("*.so"))
+    shutil.copytree(
+        Path(fs.__file__).parent, tmp_path / "fastsoftmax", ignore=shutil.ignore_patterns("*.so")
+    )
     with pytest.raises(AssertionError, match=r"ImportError: .* Run `pip install \.`"):
         run_python(f"import sys; sys.path.insert(0, {str(tmp_path)!r}); import fastsoftmax")
 
@@ -140,7 +151,9 @@ def test_no_kernel_touches_memory_beside_its_arrays(isa, dtype, at_end):
         assert_array_equal(fs.probit(fence(x)), fs.probit(x))
         labels = rng.integers(3, size=len(x))
         expected = fs.linear_cross_entropy_grad(x, w, labels)
-        assert_array_equal(fs.linear_cross_entropy_grad(*map(fence, (x, w, labels)))[2], expected[2])
+        assert_array_equal(
+            fs.linear_cross_entropy_grad(*map(fence, (x, w, labels)))[2], expected[2]
+        )
     data = X[:67, :35].astype(np.float32 if dtype == np.float16 else dtype)
     csr = sparse.csr_array(data)
     csr.data, csr.indices, csr.indptr = map(fence, (csr.data, csr.indices, csr.indptr))
@@ -154,7 +167,12 @@ def test_nothing_leaks():
 
     def calls(count):
         for _ in range(count):
-            fs.softmax(x), fs.log_softmax(x, 0, out=out), fs.logsumexp(x, b=x), fs.kl_divergence(x, x)
+            (
+                fs.softmax(x),
+                fs.log_softmax(x, 0, out=out),
+                fs.logsumexp(x, b=x),
+                fs.kl_divergence(x, x),
+            )
             fs.cross_entropy_grad(x, y, out=out), fs.linear_cross_entropy_grad(x, x[:2], y)
             with pytest.raises(ValueError):
                 fs.cross_entropy(x, y - 1)
@@ -174,7 +192,8 @@ def test_a_failed_allocation_is_a_memory_error():
         x, w = np.ones(1_000_000, np.float16), np.ones((20_000, 1))
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + 2**19, resource.RLIM_INFINITY))
-        for call in (lambda: fs.softmax(x, out=x), lambda: linear_cross_entropy(w[:999], w, [0] * 999)):
+        layer = lambda: linear_cross_entropy(w[:999], w, [0] * 999)
+        for call in (lambda: fs.softmax(x, out=x), layer):
             try:
                 call()
             except MemoryError:

@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose
 
 import fastsoftmax as fs
 
-logits = arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=40), elements=st.floats(-50, 50))
+logits = arrays(
+    float, array_shapes(min_dims=2, max_dims=2, max_side=40), elements=st.floats(-50, 50)
+)
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
 
 
@@ -59,7 +61,9 @@ def awkward(draw, losses):
     shape = tuple(draw(st.lists(sides, min_size=losses, max_size=3)))
     axes = st.integers(-len(shape), len(shape) - 1) if shape else st.none()
     if not losses:
-        subsets = st.permutations(range(len(shape))).flatmap(lambda p: st.sampled_from([p[:0], p[:1], p[:2]]))
+        subsets = st.permutations(range(len(shape))).flatmap(
+            lambda p: st.sampled_from([p[:0], p[:1], p[:2]])
+        )
         axes |= st.none() | subsets.map(tuple)
     return shape, draw(axes), draw(st.sampled_from(FLOATS * 2 + HALVES)), draw(seeds)
 
@@ -72,7 +76,12 @@ def test_equals_the_reference_or_refuses_and_changes_nothing(name, data):
     assume("cross" not in name or shape[axis])
     args, options = arguments(name, shape, dtype, rng, axis, rich=True)
     x = np.array(args[0])
-    if x.size and "backward" not in name and options.get("from_logits", "cross" in name or "max" in name or "exp" in name) and "b" not in options:
+    if (
+        x.size
+        and "backward" not in name
+        and options.get("from_logits", "cross" in name or "max" in name or "exp" in name)
+        and "b" not in options
+    ):
         x.flat[rng.integers(x.size)] = data.draw(st.sampled_from([0, np.nan, np.inf, -np.inf]))
     args = [lay_out(a, data.draw(st.sampled_from(LAYOUTS))) for a in [x, *args[1:]]]
     before, out = [a.copy() for a in args], None
@@ -81,7 +90,10 @@ def test_equals_the_reference_or_refuses_and_changes_nothing(name, data):
     if kind != "none":
         out = {"same": args[0], "flipped": np.flip(args[0]) if shape else args[0]}.get(kind)
     if kind in ("other", "read-only", "type", "shape", "broadcast"):
-        out = lay_out(np.ones(shape + (2,) * (kind == "shape"), int if kind == "type" else dtype), rng.choice(LAYOUTS))
+        out = lay_out(
+            np.ones(shape + (2,) * (kind == "shape"), int if kind == "type" else dtype),
+            rng.choice(LAYOUTS),
+        )
         out = np.broadcast_to(np.ones((), dtype), shape) if kind == "broadcast" else out
         out.flags.writeable and out.setflags(write=kind != "read-only")
     if kind in kinds[4:]:

@@ -45,14 +45,16 @@ def test_same_results_types_and_errors(name):
 def test_scipys_own_tests_pass_with_scipy_patched():
     output = run_python("""
         import sys, pytest, scipy.special, scipy.stats, fastsoftmax.scipy as ours
-        from scipy._lib._array_api import xp_capabilities_table as table
+        table = getattr(scipy._lib._array_api, "xp_capabilities_table", {})
         for name in ours.__all__:
             module = scipy.stats if name == "entropy" else scipy.special
-            table[getattr(ours, name)] = table[getattr(module, name)]
+            table[getattr(ours, name)] = table.get(getattr(module, name))
             setattr(module, name, getattr(ours, name))
         special, stats = scipy.special.__path__[0], scipy.stats.__path__[0]
-        classes = [f"{special}/tests/test_logsumexp.py::Test{n}" for n in ("LogSumExp", "Softmax", "LogSoftmax")]
+        names = "TestLogSumExp", "TestSoftmax", "TestLogSoftmax"
+        classes = [f"{special}/tests/test_logsumexp.py::{name}" for name in names]
         classes.append(f"{stats}/tests/test_entropy.py::TestEntropy")
-        sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "-c", "/dev/null", "--confcutdir", scipy.__path__[0], *classes]))
+        alone = ["-p", "no:cacheprovider", "-c", "/dev/null", "--confcutdir", scipy.__path__[0]]
+        sys.exit(pytest.main(["-q", *alone, *classes]))
     """)
     assert " passed" in output

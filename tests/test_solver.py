@@ -1,4 +1,4 @@
-"""The fits reach their optima. The check is a NumPy gradient and Newton step, or a published table."""
+"""The fits reach their optima, by a Newton step in NumPy or by a published table."""
 
 import tracemalloc
 
@@ -62,7 +62,16 @@ def test_digits(isa, C):
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize(
     "shape",
-    [(20_000, 5, 2), (5000, 150, 2), (6000, 12, 40), (3000, 140, 5), (60, 400, 3), (4000, 300, 4, 0.03), (4000, 900, 2, 0.01), (3000, 40, 20, 0.2)],
+    [
+        (20_000, 5, 2),
+        (5000, 150, 2),
+        (6000, 12, 40),
+        (3000, 140, 5),
+        (60, 400, 3),
+        (4000, 300, 4, 0.03),
+        (4000, 900, 2, 0.01),
+        (3000, 40, 20, 0.2),
+    ],
 )
 def test_every_regime(shape, fit_intercept):
     X, y = simulate(*shape)
@@ -72,13 +81,19 @@ def test_every_regime(shape, fit_intercept):
 def test_heavy_tails_and_rare_classes():
     rng = np.random.default_rng(0)
     X = rng.standard_cauchy((20_000, 6)) * 10
-    y = np.select([X[:, 0] > 3000, X[:, 1] < -5000, X[:, 2] + X[:, 3] > 50, X[:, 4] > 0], [1, 2, 3, 4])
+    y = np.select(
+        [X[:, 0] > 3000, X[:, 1] < -5000, X[:, 2] + X[:, 3] > 50, X[:, 4] > 0], [1, 2, 3, 4]
+    )
     assert_optimal(SoftmaxClassifier().fit(X, y), X, y)
 
 
 def test_powers_of_one_column():
     x = np.random.default_rng(0).uniform(1, 10, 30_000)
-    X, y = x[:, None] ** np.arange(1, 7), (np.sin(x) + np.random.default_rng(1).normal(size=len(x))).round().clip(-1, 1).astype(int) + 1
+    X, y = (
+        x[:, None] ** np.arange(1, 7),
+        (np.sin(x) + np.random.default_rng(1).normal(size=len(x))).round().clip(-1, 1).astype(int)
+        + 1,
+    )
     assert_optimal(SoftmaxClassifier(C=100).fit(X, y), X, y)
 
 
@@ -95,7 +110,8 @@ def test_agrees_with_scikit_learn(classes):
 
 @pytest.mark.parametrize("l1_ratio", [1, 0.99, 0.5])
 @pytest.mark.parametrize(
-    "data", [WINE, DIGITS, simulate(8000, 10, 12), simulate(50, 300, 2), simulate(2000, 500, 5, 0.02)]
+    "data",
+    [WINE, DIGITS, simulate(8000, 10, 12), simulate(50, 300, 2), simulate(2000, 500, 5, 0.02)],
 )
 def test_l1_optimality(data, l1_ratio):
     model = SoftmaxClassifier(l1_ratio=l1_ratio).fit(*data)
@@ -142,7 +158,10 @@ def test_units_do_not_matter(data, unit):
 
 
 def test_very_rare_classes_beside_a_huge_column():
-    X, y = np.random.default_rng(0).standard_normal((100_000, 3)), np.r_[[1] * 5, [2] * 5, [0] * 99_990]
+    X, y = (
+        np.random.default_rng(0).standard_normal((100_000, 3)),
+        np.r_[[1] * 5, [2] * 5, [0] * 99_990],
+    )
     X[:, 0] += 1e6
     assert_optimal(SoftmaxClassifier().fit(X, y), X, y)
 
@@ -175,13 +194,27 @@ def test_many_classes_in_bounded_memory():
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("data", [WINE, DIGITS, simulate(300, 9, 2), simulate(40, 1500, 3), simulate(900, 400, 5, 0.02), simulate(30, 200, 3, 0.1)])
+@pytest.mark.parametrize(
+    "data",
+    [
+        WINE,
+        DIGITS,
+        simulate(300, 9, 2),
+        simulate(40, 1500, 3),
+        simulate(900, 400, 5, 0.02),
+        simulate(30, 200, 3, 0.1),
+    ],
+)
 def test_least_squares_is_ridge(data, fit_intercept):
     X, y = data
     dense, one_hot = X.toarray() if sparse.issparse(X) else X, np.eye(y.max() + 1)[y]
     weights = np.random.default_rng(0).random(len(y))
     outputs = Ridge(2, fit_intercept=fit_intercept).fit(dense, one_hot, weights).predict(dense)
     model = LeastSquaresClassifier(0.5, fit_intercept=fit_intercept).fit(X, y, weights)
-    assert_allclose(model.decision_function(X), outputs if y.max() > 1 else np.diff(outputs)[:, 0], 0, 1e-6)
-    assert model.sigma_**2 == pytest.approx(np.average(((outputs - one_hot) ** 2).mean(1), weights=weights), 1e-4)
+    assert_allclose(
+        model.decision_function(X), outputs if y.max() > 1 else np.diff(outputs)[:, 0], 0, 1e-6
+    )
+    assert model.sigma_**2 == pytest.approx(
+        np.average(((outputs - one_hot) ** 2).mean(1), weights=weights), 1e-4
+    )
     assert not hasattr(model, "predict_proba")

@@ -20,7 +20,9 @@ def compare(name, inputs, *rest, **options):
 
     def run(module, cast):
         leaves = [cast(t).detach().requires_grad_() for t in inputs]
-        extra = {k: cast(v) for k, v in options.items()} | ({"linear_bias": leaves[2]} if leaves[2:] else {})
+        extra = {k: cast(v) for k, v in options.items()} | (
+            {"linear_bias": leaves[2]} if leaves[2:] else {}
+        )
         result = getattr(module, name)(*leaves[:2], *map(cast, rest), **extra)
         factors = torch.arange(result.numel()).reshape(result.shape) % 11 - 4.5
         return [result, *torch.autograd.grad(result, leaves, factors.to(result.dtype))]
@@ -38,7 +40,9 @@ def compare(name, inputs, *rest, **options):
 @pytest.mark.parametrize("name", ours.__all__)
 def test_signatures(name):
     mine, theirs = (inspect.signature(getattr(m, name)).parameters.values() for m in (ours, F))
-    assert [(p.name, p.default, p.kind) for p in mine] == [(p.name, p.default, p.kind) for p in theirs]
+    assert [(p.name, p.default, p.kind) for p in mine] == [
+        (p.name, p.default, p.kind) for p in theirs
+    ]
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
@@ -58,7 +62,9 @@ def test_losses(soft, reduction, dtype):
     def target(shape):
         return torch.rand(shape).to(dtype) if soft else torch.randint(9, shape[:1] + shape[2:])
 
-    rich = {"weight": torch.rand(9).to(dtype), "label_smoothing": 0.2} | ({} if soft else {"ignore_index": 2})
+    rich = {"weight": torch.rand(9).to(dtype), "label_smoothing": 0.2} | (
+        {} if soft else {"ignore_index": 2}
+    )
     for options in {"reduction": reduction}, {"reduction": reduction, **rich}:
         for shape in (30, 9), (4, 9, 5):
             compare("cross_entropy", [torch.randn(shape).to(dtype)], target(shape), **options)
@@ -117,6 +123,8 @@ def test_data_loader_workers(imports):
         x = torch.randn(4, 300, 1000)
         expected = softmax(x, -1)
         collate = lambda rows: softmax(rows[0], -1)
-        loader = torch.utils.data.DataLoader(x, num_workers=2, collate_fn=collate, timeout=120, multiprocessing_context="fork")
+        loader = torch.utils.data.DataLoader(
+            x, num_workers=2, collate_fn=collate, timeout=120, multiprocessing_context="fork"
+        )
         assert torch.equal(torch.stack(list(loader)), expected)
     """)

@@ -1,6 +1,6 @@
 """Derive the polynomials of exp, log and the normal tail.
 
-    python tools/coefficients.py > src/kernels/coefficients.h
+python tools/coefficients.py > src/kernels/coefficients.h
 """
 
 from collections.abc import Callable
@@ -23,7 +23,9 @@ def minimax(f: Function, weight: Function, lo: mpf, hi: mpf, terms: int) -> tupl
             for n, i in enumerate(points)
         ]
         poly = list(mp.lu_solve(system, [values[i] for i in points]))[-2::-1]
-        error = [w * (mp.polyval(poly, x) - y) for x, y, w in zip(grid, values, weights, strict=True)]
+        error = [
+            w * (mp.polyval(poly, x) - y) for x, y, w in zip(grid, values, weights, strict=True)
+        ]
         # The next points are the peaks of the runs on which the error keeps its sign.
         points = [0]
         for i in range(1, GRID):

@@ -9,7 +9,6 @@ from .model import Array, Model
 from .rows import Rows
 from .targets import Census, Chunk
 
-
 FLOATS = (np.float64, np.float32)
 
 
@@ -18,7 +17,12 @@ def physical_memory() -> int:
 
 
 def make_rows(
-    chunk: Chunk, model: Model, classes: Array, class_weight: Array, centre: Array | None, part: int | None = None
+    chunk: Chunk,
+    model: Model,
+    classes: Array,
+    class_weight: Array,
+    centre: Array | None,
+    part: int | None = None,
 ) -> Rows:
     return Rows(model, chunk.X, *chunk.weighted(classes, class_weight), centre, part)
 

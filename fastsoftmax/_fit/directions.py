@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,14 @@ class Smooth:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.model = problem, problem.model
-        self.preconditioner = Preconditioner(problem)
+        self.preconditioner, self.damping = Preconditioner(problem), 0.0
+
+    @cached_property
+    def spread(self) -> Array:
+        """Each weight's column's sum of squares about its mean: the unit of damping."""
+        m = self.model.outputs
+        spread = self.problem.variances[:, None] * self.problem.count / m
+        return self.model.join(spread.repeat(m, 1), np.zeros(m))
 
     def vector_type(self, point: Array) -> Any:
         return point.dtype if self.model.size > 100_000 else np.float64
@@ -73,6 +81,9 @@ class Smooth:
             b -= b.sum() / len(b)
         return vector
 
+    def projected(self, solve: Solve, residual: Array) -> Array:
+        return self.project(solve(residual))
+
     def size(self, theta: Array, gradient: Array, point: Array) -> float:
         """The gradient's squared length under the last preconditioner."""
         r = self.project(gradient.astype(self.vector_type(point)))
@@ -86,11 +97,33 @@ class Smooth:
     def find(self, theta: Array, gradient: Array, point: Array, forcing: float) -> Direction:
         """`point` is theta in the type that Hessian products are to use."""
         self.preconditioner.update(point)
+        if not self.damping:
+            direction = self.solve(gradient, point, forcing)
+            if self.problem.l2 or not self.is_wild(direction.step, theta):
+                return direction
+        # Damping in proportion to the gradient bounds the step, and vanishes at the optimum.
+        pull = np.divide(gradient, self.spread, np.zeros_like(theta), where=self.spread > 0)
+        factor = max(self.damping, 1e-4) * (dot(gradient, pull) / self.problem.count) ** 0.5
+        return self.solve(gradient, point, forcing, factor * self.spread)
+
+    def is_wild(self, step: Array, theta: Array) -> bool:
+        """Without a penalty, a column that separates a class loses all its curvature."""
+        reach, size = (float((v * v * self.spread).max()) for v in (step, theta))
+        return not reach < 1e4 * (size + self.problem.count)
+
+    def stalled(self) -> None:
+        """The last direction led nowhere."""
+        self.damping = min(max(10 * self.damping, 1e-3), 1.0)
+        self.preconditioner.charge(MOST_PRODUCTS)
+
+    def solve(
+        self, gradient: Array, point: Array, forcing: float, damping: Array | None = None
+    ) -> Direction:
         dtype = self.vector_type(point)
-        solve = self.preconditioner.solver(dtype)
+        solve = self.preconditioner.solver(dtype, damping=damping)
         step, products, solved = conjugate_gradients(
-            lambda v: self.problem.product(point, v),
-            lambda r: self.project(solve(r)),
+            lambda v: self.problem.product(point, v, damping),
+            partial(self.projected, solve),
             self.project(np.negative(gradient, dtype=dtype)),
             forcing,
             min(self.preconditioner.patience(), MOST_PRODUCTS),

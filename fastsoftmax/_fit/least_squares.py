@@ -1,5 +1,7 @@
 """Ridge regression on the rows' labels: one linear system, solved tightly."""
 
+from functools import partial
+
 import numpy as np
 
 from .. import _grams
@@ -28,7 +30,10 @@ def solve_least_squares(problem: Problem, priors: Array) -> Result:
     for _ in range(3):
         preconditioner.update(theta)
         step, products, solved = conjugate_gradients(
-            lambda v: problem.product(theta, v), preconditioner.solver(float), residual, 1e-8,
+            partial(problem.product, theta),
+            preconditioner.solver(float),
+            residual,
+            1e-8,
             min(preconditioner.patience(), 5000),
         )
         preconditioner.charge(products)

@@ -62,7 +62,7 @@ def minimise(
 ) -> Result:
     """Bring the objective within `tol` (relative), and probabilities within its square root."""
     method = (Orthant if problem.l1 else Smooth)(problem)
-    now, curve = Iterate.at(problem, theta, problem.working_type), []
+    now, curve = Iterate.at(problem, theta, problem.working_type), list[float]()
     unpenalised, gap, stalls = not (problem.l1 or problem.l2), 1.0, 0
     goal = max(tol**3 if problem.small else tol / 10, 1e-20)
     while len(curve) < max_iter:
@@ -81,7 +81,12 @@ def minimise(
         exact, step = now.dtype == np.float64, direction.step
         if unpenalised and now.value < 1e-8 * problem.count:
             return Result(now.theta, curve, SEPARATION)
-        near = exact and gap <= goal and direction.solved and method.settled(now.theta, now.gradient, tol, now.value)
+        near = (
+            exact
+            and gap <= goal
+            and direction.solved
+            and method.settled(now.theta, now.gradient, tol, now.value)
+        )
         spent = exact and unpenalised and max(direction.gain, left) < 1e-10 * now.value
         if near and left < tol / 100 and not unpenalised:  # too little to move any row
             return Result(now.theta, curve)
@@ -97,6 +102,16 @@ def minimise(
         if stalls and problem.single:
             problem.single, now = False, Iterate.at(problem, now.theta, np.float64)
         elif stalls == 8:
-            short = gap > max(tol, 1e-14) or not method.settled(now.theta, now.gradient, 1e-5, now.value)
-            return Result(now.theta, curve, "rounding errors stopped it; X may be very badly conditioned" if short else None)
-    return Result(now.theta, curve, f"it used up max_iter={max_iter}, about {gap:.1e} (relative) above it")
+            short = gap > max(tol, 1e-14) or not method.settled(
+                now.theta, now.gradient, 1e-5, now.value
+            )
+            return Result(
+                now.theta,
+                curve,
+                "rounding errors stopped it; X may be very badly conditioned" if short else None,
+            )
+        elif stalls and gap > tol:
+            method.stalled()
+    return Result(
+        now.theta, curve, f"it used up max_iter={max_iter}, about {gap:.1e} (relative) above it"
+    )

@@ -5,6 +5,7 @@ quadratic with bounds. Conjugate gradients solve it on a face; weights that cros
 exactly, and the face is revised. It needs only Hessian products, so it works on any `Rows`.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,11 +27,7 @@ class Trial(NamedTuple):
 class Orthant(Smooth):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        # More weights may be in play than the data can determine, so steps are damped: by this
-        # factor times each column's sum of squares about its mean.
-        self.damping, m = 1e-3, self.model.outputs
-        spread = problem.variances[:, None] * problem.count / m
-        self.spread = self.model.join(spread.repeat(m, 1), np.zeros(m))
+        self.damping = 1e-3  # more weights may be in play than the data can determine
 
     def steepest(self, theta: Array, gradient: Array) -> Array:
         """The subgradient of least length, which is zero at the optimum."""
@@ -59,14 +56,14 @@ class Orthant(Smooth):
     def working_signs(self, theta: Array, least: Array) -> Array:
         """0 outside the working set. That may double: the zeros that promise most come in."""
         signs, zero = np.sign(theta), np.flatnonzero((theta == 0) & (least != 0))
-        room = max(np.count_nonzero(signs), 100)
+        room = max(int(np.count_nonzero(signs)), 100)
         if len(zero) > room:
             zero = zero[np.argpartition(least[zero] ** 2 / self.scale[zero], -room)[-room:]]
         signs[zero] = -np.sign(least[zero])
         return signs
 
     def pin(self, free: Array, theta: Array) -> None:
-        """Moving all of a column's weights together changes no loss, so hold the least one still."""
+        """Moving all of a column's weights together changes no loss, so hold the least still."""
         if self.model.ignores_shift:
             mask, weights, scale = (self.model.split(v)[0] for v in (free, theta, self.scale))
             whole = np.flatnonzero(mask.all(axis=1))
@@ -80,7 +77,9 @@ class Orthant(Smooth):
             busy = np.flatnonzero(2 * np.count_nonzero(w, axis=1) >= q * (self.problem.l2 == 0) + 1)
             reach = self.problem.l1 / (q * self.problem.l2) if self.problem.l2 else 1e300 / q
             others = w[busy].mean(axis=1, keepdims=True) + reach * np.arange(-q, q + 1, 2)
-            if not self.problem.l2 and q % 2 == 0:  # any middle value will do, and a weight gives a zero
+            if (
+                not self.problem.l2 and q % 2 == 0
+            ):  # any middle value will do, and a weight gives a zero
                 others[:, q // 2] = 0
             w[busy] -= np.partition(np.c_[w[busy], others], q, axis=1)[:, [q]]
             b -= b.mean()
@@ -107,7 +106,7 @@ class Orthant(Smooth):
         def product(v: Array) -> Array:
             nonlocal products
             products += 1
-            return self.problem.product(point, v) + damping * v
+            return self.problem.product(point, v, damping)
 
         def trial(step: Array, residual: Array | None = None) -> Trial:
             residual = -slopes - product(step) if residual is None else residual
@@ -124,8 +123,17 @@ class Orthant(Smooth):
                 solved = dot(pull, pull * free / self.scale) <= forcing**2 * first
                 if solved or now is not best:
                     break
-            solve, residual = self.preconditioner.solver(float, free, damping), self.project(now.residual.copy())
-            move = conjugate_gradients(product, lambda r, solve=solve: self.project(solve(r)), residual, max(forcing, 0.1), 50)[0]
+            solve, residual = (
+                self.preconditioner.solver(float, free, damping),
+                self.project(now.residual.copy()),
+            )
+            move = conjugate_gradients(
+                product,
+                partial(self.projected, solve),
+                residual,
+                max(forcing, 0.1),
+                50,
+            )[0]
             inside = not (signs * (here + move) < 0).any()
             if inside:
                 now = trial(now.step + move, residual)

@@ -28,9 +28,14 @@ class Preconditioner:
         self.block_type = np.float32 if problem.single and d > 128 else np.float64
         size = np.dtype(self.block_type).itemsize
         per_row = d * d * size / 8 + 100 * d + 3000
-        self.sample = n if self.linear else int(max(6 * d, 2 * problem.product_cost / blocks / per_row))
+        self.sample = (
+            n if self.linear else int(max(6 * d, 2 * problem.product_cost / blocks / per_row))
+        )
         cost = blocks * (min(n, self.sample) * per_row + d**3 * size / 8 + 200 * n)
-        fits = blocks * d * d * size <= BLOCKS_BYTES * (4 if self.linear else 1) and d * d < 40 * problem.entries
+        fits = (
+            blocks * d * d * size <= BLOCKS_BYTES * (4 if self.linear else 1)
+            and d * d < 40 * problem.entries
+        )
         costs = np.array([0, cost if fits else np.inf, problem.hessian_cost])
         self.costs = 3 + costs / problem.product_cost  # in Hessian products
         self.builds = 0
@@ -60,18 +65,24 @@ class Preconditioner:
             self.kind = FULL
         elif self.linear and not self.problem.sparse and self.costs[BLOCKS] < np.inf:
             self.kind = BLOCKS
-        if self.kind == before and self.builds:
-            if self.linear or (self.spent < self.costs[self.kind] and not self.problem.small):
-                return
+        stale = not self.linear and (self.problem.small or self.spent >= self.costs[self.kind])
+        if self.builds and self.kind == before and not stale:
+            return
         self.spent, self.builds = 0, self.builds + 1
         if self.kind == FULL:
             self._build_full(point)
         if self.kind != FULL or self.problem.l1:
             self._build_moments(point)
         if self.kind == BLOCKS:
-            rates = self.sample / self.mass if self.sample < self.problem.count else np.full(len(self.mass), 1e300)
+            rates = (
+                self.sample / self.mass
+                if self.sample < self.problem.count
+                else np.full(len(self.mass), 1e300)
+            )
             seed = self.problem.seed + self.builds
-            self.grams = self.problem.rows.grams(point, self.means, rates, self.sample + 2, seed, self.block_type)
+            self.grams = self.problem.rows.grams(
+                point, self.means, rates, self.sample + 2, seed, self.block_type
+            )
         self.plain: Solve | None = None
 
     def _build_moments(self, point: Array) -> None:
@@ -83,21 +94,23 @@ class Preconditioner:
         squares = sums[(d + 1) * m :].reshape(first.shape, order="F" if self.model.fortran else "C")
         self.mass = np.maximum(mass, 1e-20).astype(float)
         self.means = first * (self.model.intercept / self.mass).astype(sums.dtype)
-        self.variances = np.maximum(squares - first * self.means, 16 * np.finfo(sums.dtype).eps * squares)
-        if not (self.problem.l1 or self.problem.l2):  # a column that separates a class loses all its curvature
-            floor = 1e-5 * self.problem.variances[:, None] * self.mass.mean()
-            np.maximum(self.variances, floor, out=self.variances)
+        self.variances = np.maximum(
+            squares - first * self.means, 16 * np.finfo(sums.dtype).eps * squares
+        )
 
     def _build_full(self, point: Array) -> None:
         q, m, d = self.model.classes, self.model.outputs, self.model.columns + 1
         packed = self.problem.rows.hessian(point.astype(float)).reshape(-1, q * (q - 1) // 2)
-        if self.builds == 1 or not hasattr(self, "places"):
+        if not hasattr(self, "places"):
             pair = np.zeros((d, d), np.intp)
             pair[np.triu_indices(d)] = np.arange(len(packed))
             columns = self.model.join(np.indices((d - 1, m))[0], np.full(m, d - 1))
             classes = self.model.join(np.indices((d - 1, m))[1], np.arange(m)) + q - m
             pair = np.maximum(pair, pair.T)[np.ix_(columns, columns)]
-            self.places, self.pairs = (pair * q + classes[:, None]) * q + classes, np.triu_indices(q, 1)
+            self.places, self.pairs = (
+                (pair * q + classes[:, None]) * q + classes,
+                np.triu_indices(q, 1),
+            )
         # Over the classes, each pair of columns has the Laplacian of the packed weights.
         table = np.zeros((len(packed), q, q))
         table[:, self.pairs[0], self.pairs[1]] = table[:, self.pairs[1], self.pairs[0]] = -packed
@@ -110,7 +123,7 @@ class Preconditioner:
 
     def solver(self, dtype: Any, free: Array | None = None, damping: Array | None = None) -> Solve:
         """The approximate inverse on the `free` weights, with `damping` added to the diagonal."""
-        if free is None and self.plain is not None:
+        if damping is None and self.plain is not None:
             return self.plain
         ridge = self.problem.l2 + (0 if damping is None else damping[: -self.model.outputs])
         solve = (self._full if self.kind == FULL else self._centred)(dtype, free, ridge)
@@ -129,7 +142,7 @@ class Preconditioner:
 
     def _centred(self, dtype: Any, free: Array | None, ridge: Any) -> Solve:
         model = self.model
-        if free is not None:
+        if np.ndim(ridge):
             ridge = ridge.reshape(self.means.shape, order="F" if model.fortran else "C")
         means = self.means.astype(dtype, copy=False)
         inverse_mass = (model.intercept / self.mass).astype(dtype)
@@ -151,7 +164,9 @@ class Preconditioner:
                 z_w *= inverse
             else:
                 z_w[...] = factor.solve(z_w)
-            z_b[...] = r_b * inverse_mass - np.einsum("jk,jk->k", np.broadcast_to(means, z_w.shape), z_w)
+            z_b[...] = r_b * inverse_mass - np.einsum(
+                "jk,jk->k", np.broadcast_to(means, z_w.shape), z_w
+            )
             return z
 
         return solve

@@ -42,7 +42,11 @@ class Problem:
         in_range = (square == 0) | ((square > 1e-16) & (square < 1e16))
         safe = in_range.all() and (square - mean**2 >= 1e-4 * square).all()
         # With few outputs, converting the rows costs more than float32 saves.
-        pays = self.dtype == np.float32 or self.model.outputs > 4 or (self.sparse and self.model.outputs > 1)
+        pays = (
+            self.dtype == np.float32
+            or self.model.outputs > 4
+            or (self.sparse and self.model.outputs > 1)
+        )
         # Without a penalty, weights can grow until float32 loses the outputs' differences.
         bounded = self.l1 or self.l2 or self.model.loss.curvature is None
         self.single = bool(safe and pays and bounded and not self.small)
@@ -55,7 +59,12 @@ class Problem:
     def product_cost(self) -> float:
         """Of one Hessian product in float32 multiplications, with its overheads."""
         m = self.model.outputs
-        return (6 if self.sparse else 1) * self.entries * (m + 6) + 60 * self.count * m + 40 * self.model.size + self.rows.latency
+        return (
+            (6 if self.sparse else 1) * self.entries * (m + 6)
+            + 60 * self.count * m
+            + 40 * self.model.size
+            + self.rows.latency
+        )
 
     @property
     def hessian_cost(self) -> float:
@@ -79,10 +88,11 @@ class Problem:
         loss, gradient = self.rows.gradient(theta.astype(dtype, copy=False))
         return loss + self.penalty(theta), self.add_ridge(gradient.astype(float, copy=False), theta)
 
-    def product(self, point: Array, vector: Array) -> Array:
+    def product(self, point: Array, vector: Array, damping: Array | None = None) -> Array:
         """The smooth part's Hessian at a point, times a vector, computed in the point's type."""
         result = self.rows.product(point, vector.astype(point.dtype, copy=False))
-        return self.add_ridge(result.astype(vector.dtype, copy=False), vector)
+        result = self.add_ridge(result.astype(vector.dtype, copy=False), vector)
+        return result if damping is None else result + damping * vector
 
     def add_ridge(self, total: Array, vector: Array) -> Array:
         add_scaled(total[: -self.model.outputs], self.l2, vector[: -self.model.outputs])

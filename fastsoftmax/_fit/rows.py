@@ -30,9 +30,21 @@ class Rows:
     latency = 2e6  # of a call, in multiplications that could have been done meanwhile
 
     def __init__(
-        self, model: Model, X: Any, target: Array, weights: Array | None, centre: Array | None, part: int | None = None
+        self,
+        model: Model,
+        X: Any,
+        target: Array,
+        weights: Array | None,
+        centre: Array | None,
+        part: int | None = None,
     ) -> None:
-        self.model, self.X, self.target, self.weights, self.centre = model, X, target, weights, centre
+        self.model, self.X, self.target, self.weights, self.centre = (
+            model,
+            X,
+            target,
+            weights,
+            centre,
+        )
         self.features, self.part = Features(X, centre), part
         self.cache_bytes = CACHE_BYTES if part is None else min(CACHE_BYTES, stored_bytes(X))
         self.cache: Array | None = None
@@ -56,7 +68,9 @@ class Rows:
         rate = self.model.loss.rate(self.model.outputs)
         return Step(kernel, *self.model.split(theta), weights=self.weights, rate=rate, **options)
 
-    def _with_curvature(self, theta: Array, kernel: str, *layer: Array, **options: Any) -> list[Step]:
+    def _with_curvature(
+        self, theta: Array, kernel: str, *layer: Array, **options: Any
+    ) -> list[Step]:
         """Steps that end in a kernel which reads the rows' curvature at theta."""
         curvature = self.model.loss.curvature
         if curvature is None:
@@ -68,7 +82,8 @@ class Rows:
             fortran = self.model.fortran or self.model.outputs == 1
             self.cache = np.empty(shape, theta.dtype, "F" if fortran else "C")
         elif self.cached_at is theta or np.array_equal(self.cached_at, theta):
-            return [Step(kernel, *layer, **{"y" if layer else "x": self.cache}, **options)]
+            options["y" if layer else "x"] = self.cache
+            return [Step(kernel, *layer, **options)]
         self.cached_at = theta
         return [self._loss_step(curvature, theta, out=self.cache), Step(kernel, *layer, **options)]
 
@@ -81,14 +96,18 @@ class Rows:
         return run_pass(self.features, np.float64, 1, 1, step, sums="moments").total
 
     def combine(self, factors: Array) -> Array:
-        """The rows, and a 1 for the intercept, summed with one column of factors for each output."""
+        """The rows, and a 1 for the intercept, summed with a column of factors for each output."""
         m = self.model.outputs
         step = Step("weigh", x=factors)
-        return run_pass(self.features, np.float64, m, m, step, sums="linear", fortran=self.model.fortran).total
+        return run_pass(
+            self.features, np.float64, m, m, step, sums="linear", fortran=self.model.fortran
+        ).total
 
     def gradient(self, theta: Array) -> tuple[float, Array]:
         """The loss and its gradient. Like the methods below, this works in theta's type."""
-        sums = self._run(theta.dtype, self._loss_step(self.model.loss.gradient, theta), sums="linear")
+        sums = self._run(
+            theta.dtype, self._loss_step(self.model.loss.gradient, theta), sums="linear"
+        )
         return sums.loss, sums.total
 
     def product(self, theta: Array, vector: Array) -> Array:
@@ -114,7 +133,9 @@ class Rows:
         step = self._loss_step(self.model.loss.curvature, theta)
         return self._run(np.float64, step, sums="pairs", fortran=False).total
 
-    def grams(self, theta: Array, means: Array, rates: Array, most: int, seed: int, dtype: Any) -> Array:
+    def grams(
+        self, theta: Array, means: Array, rates: Array, most: int, seed: int, dtype: Any
+    ) -> Array:
         """Each output's block of the Hessian, about its means, from at most `most` drawn rows."""
         n, outputs = len(self.target), len(rates)
         rows = np.empty((outputs, min(most, n)), np.intp)
@@ -136,6 +157,8 @@ class Rows:
             rows = Rows(self.model, self.X[part], target, weights, self.centre)
             if self.cache is not None and np.array_equal(self.cached_at, theta):
                 rows.cache, rows.cached_at = self.cache[part], theta
-        out = np.empty((len(target), self.model.classes), theta.dtype, "F" if self.model.fortran else "C")
+        out = np.empty(
+            (len(target), self.model.classes), theta.dtype, "F" if self.model.fortran else "C"
+        )
         rows._run(theta.dtype, *rows._with_curvature(theta, "curvature_diagonal", out=out))
         return out[:, -self.model.outputs :]

@@ -27,7 +27,14 @@ class Census:
         totals = np.bincount(where, np.r_[self.totals, other.totals])
         sparse = self.sparse or other.sparse
         heavier = self if self.totals.sum() >= other.totals.sum() else other
-        return Census(classes, totals, self.rows + other.rows, self.entries + other.entries, sparse, None if sparse else heavier.centre)
+        return Census(
+            classes,
+            totals,
+            self.rows + other.rows,
+            self.entries + other.entries,
+            sparse,
+            None if sparse else heavier.centre,
+        )
 
 
 def check_weights(sample_weight: Any, rows: int) -> Array | None:
@@ -35,7 +42,9 @@ def check_weights(sample_weight: Any, rows: int) -> Array | None:
         return None
     if np.ndim(sample_weight := np.asarray(sample_weight)) == 0:
         sample_weight = np.full(rows, sample_weight)
-    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}; expected ({rows},)")
     if weights.min() < 0:
@@ -53,7 +62,9 @@ class Chunk:
         if y.ndim == 2 and y.shape[1] > 1:
             self.target = check_array(y, dtype=np.float64, input_name="y")
             if self.target.min() < 0:
-                raise ValueError(f"y holds {y.min()}; probabilities and counts must not be negative")
+                raise ValueError(
+                    f"y holds {y.min()}; probabilities and counts must not be negative"
+                )
             self.classes = np.arange(y.shape[1])
         else:
             self.classes, self.target = encode(y if y.ndim == 1 else column_or_1d(y, warn=True))
@@ -69,10 +80,14 @@ class Chunk:
         if self.target.ndim == 1:
             totals = np.bincount(self.target, weights).astype(float)
         else:
-            totals = np.einsum("ik,i->k", self.target, np.ones(len(self.target)) if weights is None else weights)
+            totals = np.einsum(
+                "ik,i->k", self.target, np.ones(len(self.target)) if weights is None else weights
+            )
         if hasattr(X, "nnz"):
             return Census(self.classes, totals, X.shape[0], X.nnz, True, None)
-        counted = np.arange(len(X)) if weights is None or not weights.any() else np.flatnonzero(weights)
+        counted = (
+            np.arange(len(X)) if weights is None or not weights.any() else np.flatnonzero(weights)
+        )
         sample = np.sort(X[counted[:: len(counted) // 15 + 1]], axis=0)
         median = sample[len(sample) // 2].astype(float)
         far = (abs(median) / 2 > sample[-1] - sample[0]).any()
@@ -102,9 +117,13 @@ def encode(y: Array) -> tuple[Array, Array]:
     try:
         classes = np.unique(y)
     except TypeError as error:
-        raise ValueError(f"y mixes labels that cannot be compared, or has missing ones: {error}") from None
+        raise ValueError(
+            f"y mixes labels that cannot be compared, or has missing ones: {error}"
+        ) from None
     if y.dtype.kind in "fcO":
         numbers = y.dtype.kind == "O" and not isinstance(classes[0], str)
-        values = check_array(classes.tolist() if numbers else classes, ensure_2d=False, dtype=None, input_name="y")
+        values = check_array(
+            classes.tolist() if numbers else classes, ensure_2d=False, dtype=None, input_name="y"
+        )
         check_classification_targets(np.repeat(values, 2))
     return classes, np.searchsorted(classes, y).astype(np.int32)

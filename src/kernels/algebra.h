@@ -24,9 +24,12 @@ static double dot(ptrdiff_t n, const void *x, const void *y) {
         vec sum[2] = {splat(0), splat(0)};
         ptrdiff_t end = MIN(n, i + 256 * LANES);
         for (; i + 2 * LANES <= end; i += 2 * LANES)
-            UNROLLED(u, 2) sum[u] = v_fma(v_load(a + i + u * LANES, LANES), v_load(b + i + u * LANES, LANES), sum[u]);
+            UNROLLED (u, 2)
+                sum[u] = v_fma(v_load(a + i + u * LANES, LANES), v_load(b + i + u * LANES, LANES),
+                               sum[u]);
         for (; i < end; i += LANES)
-            sum[0] = v_fma(v_load(a + i, MIN(LANES, end - i)), v_load(b + i, MIN(LANES, end - i)), sum[0]);
+            sum[0] = v_fma(v_load(a + i, MIN(LANES, end - i)), v_load(b + i, MIN(LANES, end - i)),
+                           sum[0]);
         total += v_sum(sum[0] + sum[1]);
     }
     return total;
@@ -41,7 +44,9 @@ static bool cholesky(ptrdiff_t n, fs_lines u, void *scratch) {
         ptrdiff_t rows = MIN(PANEL_ROWS, n - top);
         fs_view above = fs_shifted(whole, 0, top);
         if (top)
-            product(&(fs_product){rows, n - top, top, fs_flipped(above), above, fs_shifted(whole, top, top), true}, scratch);
+            product(&(fs_product){rows, n - top, top, fs_flipped(above), above,
+                                  fs_shifted(whole, top, top), true},
+                    scratch);
         for (ptrdiff_t i = top; i < top + rows; i++) {
             real *line = line_of(u, i);
             for (ptrdiff_t k = top; k < i; k++)
@@ -74,7 +79,8 @@ static double largest(ptrdiff_t lines, ptrdiff_t length, fs_lines x) {
         length *= lines, lines = 1;
     for (ptrdiff_t i = 0; i < lines; i++)
         for (ptrdiff_t j = 0; j < length; j += LANES) {
-            vec v = length - j < LANES ? v_load(line_of(x, i) + j, length - j) : v_load(line_of(x, i) + j, LANES);
+            vec v = length - j < LANES ? v_load(line_of(x, i) + j, length - j)
+                                       : v_load(line_of(x, i) + j, LANES);
             top = v_max(top, v_abs(v));
             poisoned += v - v;
         }

@@ -1,12 +1,13 @@
 // Products with the Jacobians of softmax and log_softmax. x is the forward result, y the gradient.
 
 STEP(expectation) { c->term[0] = c->x * c->y; }
-SWEEP(expectation, READ_Y | PREFETCH, SUM_0, 1)
+SWEEP(expectation, READ_Y, SUM_0, 1)
 
 STEP(softmax_backward) { c->out = c->x * (c->y - r->stat[SUM_0]); }
 SWEEP(softmax_backward, READ_Y | WRITE_OUT, 0, 0)
 
-#define SOFTMAX_BACKWARD_OP {{{expectation_sweep, NULL, SUM_0, 1}, {softmax_backward_sweep}}, 2, .cost = 2}
+#define SOFTMAX_BACKWARD_OP                                                                        \
+    {{{expectation_sweep, NULL, SUM_0, 1}, {softmax_backward_sweep}}, 2, .cost = 2}
 
 STEP(sum_y) { c->term[0] = c->y; }
 SWEEP(sum_y, READ_Y, SUM_0, 1)
@@ -17,4 +18,5 @@ STEP(log_softmax_backward) {
 }
 SWEEP(log_softmax_backward, READ_Y | WRITE_OUT | PREFETCH, 0, 0)
 
-#define LOG_SOFTMAX_BACKWARD_OP {{{sum_y_sweep, NULL, SUM_0, 1}, {log_softmax_backward_sweep}}, 2, .cost = 2}
+#define LOG_SOFTMAX_BACKWARD_OP                                                                    \
+    {{{sum_y_sweep, NULL, SUM_0, 1}, {log_softmax_backward_sweep}}, 2, .cost = 2}

@@ -16,6 +16,10 @@ INLINE packet load_packet(const char *p, ptrdiff_t step, ptrdiff_t n, ptrdiff_t 
     if (step == 2 * size && size == SIZE && IS_WHOLE(n)) {
         vec later = v_load((const real *)p + LANES - 1, LANES);
         v.registers[0] = unzip(v_load((const real *)p, LANES), 0, later, 1);
+    } else if (step == 2 * size && size == SIZE && n > 0) {
+        ptrdiff_t span = 2 * n - 1;
+        vec later = v_load((const real *)p + LANES, MAX(span - LANES, 0));
+        v.registers[0] = unzip(v_load((const real *)p, MIN(span, LANES)), 0, later, 0);
     } else if (step != size && size == SIZE && IS_WHOLE(n)) {
 #define STRIDED(i) *(const real *)(p + (i) * step)
         v.registers[0] = (vec){EACH_LANE(STRIDED)};
@@ -69,14 +73,17 @@ INLINE packet encode(vec x, int type) {
     return v;
 }
 
-INLINE char *address(fs_view v, ptrdiff_t i, ptrdiff_t j) { return v.data + i * v.line + j * v.step; }
+INLINE char *address(fs_view v, ptrdiff_t i, ptrdiff_t j) {
+    return v.data + i * v.line + j * v.step;
+}
 
 INLINE real *line_of(fs_lines lines, ptrdiff_t i) { return (real *)lines.data + i * lines.pitch; }
 
 INLINE vec masked(const fs_copy *c, vec x, ptrdiff_t i, ptrdiff_t j, ptrdiff_t n) {
     if (!c->mask.data)
         return x;
-    return v_select(v_is_set(load_packet(address(c->mask, i, j), c->mask.step, n, 1).mask), x, splat(c->fill));
+    return v_select(v_is_set(load_packet(address(c->mask, i, j), c->mask.step, n, 1).mask), x,
+                    splat(c->fill));
 }
 
 INLINE vec centred(const fs_copy *c, packet v, ptrdiff_t i, ptrdiff_t j, ptrdiff_t n, int type) {
@@ -89,10 +96,12 @@ INLINE vec centred(const fs_copy *c, packet v, ptrdiff_t i, ptrdiff_t j, ptrdiff
     return __builtin_convertvector(x - load_packet(p, 8, n, 8).f64, vec);
 }
 
-INLINE void copy_vector(const fs_copy *c, real *own, ptrdiff_t i, ptrdiff_t j, ptrdiff_t n, int type, bool out) {
+INLINE void copy_vector(const fs_copy *c, real *own, ptrdiff_t i, ptrdiff_t j, ptrdiff_t n,
+                        int type, bool out) {
     char *p = address(c->array, i, j);
     if (out) {
-        store_packet(p, c->array.step, n, fs_size_of(type), encode(masked(c, v_load(own, n), i, j, n), type));
+        store_packet(p, c->array.step, n, fs_size_of(type),
+                     encode(masked(c, v_load(own, n), i, j, n), type));
     } else {
         packet v = load_packet(p, c->array.step, n, fs_size_of(type));
         v_store(own, masked(c, centred(c, v, i, j, n, type), i, j, n), n);
@@ -145,17 +154,21 @@ static void scatter_along(const fs_copy *c, fs_lines from) { copy_along(*c, from
 INLINE void transpose_records(real *records, ptrdiff_t count, fs_lines lines, int n, bool out) {
     for (ptrdiff_t j = 0; j < count; j += LANES, records += n * LANES) {
         vec v[FS_MAX_TRANSPOSE];
-        UNROLLED(i, n) v[i] = v_load(out ? line_of(lines, i) + j : records + i * LANES, LANES);
+        UNROLLED (i, n)
+            v[i] = v_load(out ? line_of(lines, i) + j : records + i * LANES, LANES);
         transpose(v, n, out);
-        UNROLLED(i, n) v_store(out ? records + i * LANES : line_of(lines, i) + j, v[i], LANES);
+        UNROLLED (i, n)
+            v_store(out ? records + i * LANES : line_of(lines, i) + j, v[i], LANES);
     }
 }
 
 static void transpose_any(real *records, ptrdiff_t count, fs_lines lines, int fields, bool out) {
     if (out)
-        WITH_CONSTANT(n, fields, FS_MAX_TRANSPOSE, transpose_records(records, count, lines, n, true))
+        WITH_CONSTANT(n, fields, FS_MAX_TRANSPOSE,
+                      transpose_records(records, count, lines, n, true))
     else
-        WITH_CONSTANT(n, fields, FS_MAX_TRANSPOSE, transpose_records(records, count, lines, n, false))
+        WITH_CONSTANT(n, fields, FS_MAX_TRANSPOSE,
+                      transpose_records(records, count, lines, n, false))
 }
 
 // For an array that runs across our lines. Plain records are transposed where they lie, and
@@ -163,16 +176,22 @@ static void transpose_any(real *records, ptrdiff_t count, fs_lines lines, int fi
 static void copy_across(const fs_copy *c, fs_lines own, bool out) {
     enum { BUFFER = 128 * FS_MAX_TRANSPOSE };
     real buffer[BUFFER] __attribute__((aligned(VECTOR_BYTES)));
-    bool plain = c->array.type == REAL_TYPE && !c->mask.data && !c->centre.data && c->lines <= FS_MAX_TRANSPOSE &&
-                 c->array.line == SIZE && c->array.step == c->lines * SIZE;
+    bool plain = c->array.type == REAL_TYPE && !c->mask.data && !c->centre.data &&
+                 c->lines <= FS_MAX_TRANSPOSE && c->array.line == SIZE &&
+                 c->array.step == c->lines * SIZE;
     ptrdiff_t done = plain ? c->length / LANES * LANES : 0;
     if (done)
         transpose_any((real *)c->array.data, done, own, c->lines, out);
     for (ptrdiff_t j = done; j < c->length; j += BUFFER / FS_MAX_TRANSPOSE)
         for (ptrdiff_t i = 0; i < c->lines; i += FS_MAX_TRANSPOSE) {
-            ptrdiff_t count = MIN(BUFFER / FS_MAX_TRANSPOSE, c->length - j), fields = MIN(FS_MAX_TRANSPOSE, c->lines - i);
-            fs_copy part = {count, fields, fs_flipped(fs_shifted(c->array, i, j)), fs_flipped(fs_shifted(c->mask, i, j)),
-                            fs_flipped(fs_shifted(c->centre, i, j)), c->fill};
+            ptrdiff_t count = MIN(BUFFER / FS_MAX_TRANSPOSE, c->length - j),
+                      fields = MIN(FS_MAX_TRANSPOSE, c->lines - i);
+            fs_copy part = {count,
+                            fields,
+                            fs_flipped(fs_shifted(c->array, i, j)),
+                            fs_flipped(fs_shifted(c->mask, i, j)),
+                            fs_flipped(fs_shifted(c->centre, i, j)),
+                            c->fill};
             if (!out)
                 gather_along(&part, (fs_lines){buffer, fields});
             transpose_any(buffer, count, (fs_lines){line_of(own, i) + j, own.pitch}, fields, out);
@@ -183,11 +202,15 @@ static void copy_across(const fs_copy *c, fs_lines own, bool out) {
 
 INLINE bool runs_across(const fs_copy *c) {
     ptrdiff_t size = fs_size_of(c->array.type);
-    bool sparse_records = c->lines <= 4 && c->array.step != c->lines * size && size == SIZE && !c->mask.data;
-    return c->array.step != size && c->array.line == size && c->lines > 1 && !sparse_records;
+    // A few fields of each record are quicker to pick out than to transpose.
+    if (c->lines <= 4 && c->array.step != c->lines * c->array.line && size == SIZE && !c->mask.data)
+        return false;
+    return c->lines > 1 && 0 < c->array.line && c->array.line < c->array.step;
 }
 
-static void gather(const fs_copy *c, fs_lines to) { runs_across(c) ? copy_across(c, to, false) : gather_along(c, to); }
+static void gather(const fs_copy *c, fs_lines to) {
+    runs_across(c) ? copy_across(c, to, false) : gather_along(c, to);
+}
 
 static void scatter(const fs_copy *c, fs_lines from) {
     runs_across(c) ? copy_across(c, from, true) : scatter_along(c, from);

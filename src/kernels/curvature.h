@@ -6,7 +6,7 @@ STEP(weighted_mean) { c->term[0] = c->y, c->term[1] = c->y * c->x; }
 SWEEP(weighted_mean, READ_Y, SUM_0, 2)
 
 static void mean_finish(const fs_tile *restrict t) {
-    FOR_ROWS(i, t) {
+    FOR_ROWS (i, t) {
         vec inverse = 1 / v_max(splat(REAL_MIN), get(t, SUM_0, i));
         set(t, FACTOR, i, inverse);
         set(t, OFFSET, i, get(t, SUM_1, i) * inverse);
@@ -20,7 +20,12 @@ SWEEP(mean_error, READ_Y, SUM_1, 1)
 STEP(deviation) { c->out = c->y * v_fma(r->stat[SUM_1], -r->stat[FACTOR], c->x - r->stat[OFFSET]); }
 SWEEP(deviation, READ_Y | WRITE_OUT, 0, 0)
 
-#define CURVATURE_PRODUCT_OP {{{weighted_mean_sweep, mean_finish, SUM_0, 2}, {mean_error_sweep, NULL, SUM_1, 1}, {deviation_sweep}}, 3, .cost = 2}
+#define CURVATURE_PRODUCT_OP                                                                       \
+    {{{weighted_mean_sweep, mean_finish, SUM_0, 2},                                                \
+      {mean_error_sweep, NULL, SUM_1, 1},                                                          \
+      {deviation_sweep}},                                                                          \
+     3,                                                                                            \
+     .cost = 2}
 
 // The Hessian's diagonal, where x is a.
 STEP(sum_x) { c->term[0] = c->x; }

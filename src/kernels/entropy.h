@@ -10,14 +10,16 @@ SWEEP(entropy, EXP | PREFETCH, SUM_0, 3)
 static void probs_entropy_sweep(const fs_tile *t) { sweep(t, entropy, PREFETCH, SUM_0, 3); }
 
 static void entropy_finish(const fs_tile *restrict t) {
-    FOR_ROWS(i, t) {
+    FOR_ROWS (i, t) {
         vec rest = others(t, SUM_0, i);
-        set(t, FS_RESULT, i, (v_log1p(rest) + get(t, SUM_2, i) / (1 + rest)) * (real)t->options->scale);
+        set(t, FS_RESULT, i,
+            (v_log1p(rest) + get(t, SUM_2, i) / (1 + rest)) * (real)t->options->scale);
     }
 }
 
 #define ENTROPY_OP {{TOP_STAGE, {entropy_sweep, entropy_finish, SUM_0, 3}}, 2, .cost = 2}
-#define ENTROPY_OF_PROBS_OP {{TOP_STAGE, {probs_entropy_sweep, entropy_finish, SUM_0, 3}}, 2, .cost = 4}
+#define ENTROPY_OF_PROBS_OP                                                                        \
+    {{TOP_STAGE, {probs_entropy_sweep, entropy_finish, SUM_0, 3}}, 2, .cost = 4}
 
 #if FS_BITS == 64 // a divergence is a small difference, which float32 would lose
 
@@ -39,13 +41,14 @@ STEP(kl) {
 SWEEP(kl, EXP | READ_Y | PREFETCH, SUM_0, 5)
 
 static void kl_finish(const fs_tile *restrict t) {
-    FOR_ROWS(i, t) {
+    FOR_ROWS (i, t) {
         vec x_rest = others(t, SUM_0, i), y_rest = others(t, SUM_2, i) + poison(t, OTHER_TOP, i);
         set_divergence(t, i, get(t, SUM_4, i) / (1 + x_rest) + (v_log1p(y_rest) - v_log1p(x_rest)));
     }
 }
 
-#define KL_OP {{{both_tops_sweep, NULL, TOP, 2, true}, {kl_sweep, kl_finish, SUM_0, 5}}, 2, .cost = 4}
+#define KL_OP                                                                                      \
+    {{{both_tops_sweep, NULL, TOP, 2, true}, {kl_sweep, kl_finish, SUM_0, 5}}, 2, .cost = 4}
 
 // From probabilities: sum p log(p / q) + q - p. Each term is positive, and an error in either
 // normalisation enters only to second order.
@@ -53,7 +56,9 @@ STEP(both_sums) { c->term[0] = nonnegative(c->x), c->term[1] = nonnegative(c->y)
 SWEEP(both_sums, READ_Y, SUM_0, 2)
 
 static void invert_sums(const fs_tile *restrict t) {
-    FOR_ROWS(i, t) UNROLLED(k, 2) set(t, SUM_0 + k, i, 1 / get(t, SUM_0 + k, i) + poison(t, SUM_0 + k, i));
+    FOR_ROWS (i, t)
+        UNROLLED (k, 2)
+            set(t, SUM_0 + k, i, 1 / get(t, SUM_0 + k, i) + poison(t, SUM_0 + k, i));
 }
 
 STEP(probs_kl) {
@@ -64,7 +69,13 @@ STEP(probs_kl) {
 }
 SWEEP(probs_kl, READ_Y | PREFETCH, SUM_2, 1)
 
-static void probs_kl_finish(const fs_tile *restrict t) { FOR_ROWS(i, t) set_divergence(t, i, get(t, SUM_2, i)); }
+static void probs_kl_finish(const fs_tile *restrict t) {
+    FOR_ROWS (i, t)
+        set_divergence(t, i, get(t, SUM_2, i));
+}
 
-#define KL_OF_PROBS_OP {{{both_sums_sweep, invert_sums, SUM_0, 2}, {probs_kl_sweep, probs_kl_finish, SUM_2, 1}}, 2, .cost = 4}
+#define KL_OF_PROBS_OP                                                                             \
+    {{{both_sums_sweep, invert_sums, SUM_0, 2}, {probs_kl_sweep, probs_kl_finish, SUM_2, 1}},      \
+     2,                                                                                            \
+     .cost = 4}
 #endif

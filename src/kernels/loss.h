@@ -8,7 +8,9 @@ enum { DISTANCE = SUM_2, MASS, LABEL_SUM, SPREAD_DISTANCE };
 // The gradient's factors take the places of sums that are spent.
 enum { TOTAL = SUM_0, TOP_REST, KEEP, SPREAD };
 
-INLINE int loss_variant(const fs_tile *t) { return t->y.data ? SOFT : t->options->smoothing ? SMOOTHED : 0; }
+INLINE int loss_variant(const fs_tile *t) {
+    return t->y.data ? SOFT : t->options->smoothing ? SMOOTHED : 0;
+}
 
 INLINE vec nonnegative(vec x) { return v_select(v_lt(x, splat(0)), splat(NOT_A_NUMBER), x); }
 
@@ -23,7 +25,9 @@ INLINE vec below_top(cell *c, const row *r, int mode) {
 // a * b, where 0 * inf is 0.
 INLINE vec times(vec a, vec b) { return v_keep(v_ne(a, splat(0)), a * b); }
 
-INLINE vec label_mass(const cell *c, const row *r, int mode) { return mode & READ_Y ? c->y : v_keep(is_label(c, r), splat(1)); }
+INLINE vec label_mass(const cell *c, const row *r, int mode) {
+    return mode & READ_Y ? c->y : v_keep(is_label(c, r), splat(1));
+}
 
 STEP(loss_terms) {
     vec d = below_top(c, r, mode);
@@ -60,10 +64,11 @@ static void weigh_labels(const fs_tile *t) {
 INLINE void finish_loss(const fs_tile *t, bool gradient) {
     const fs_options *o = t->options;
     const bool plain = loss_variant(t) == 0;
-    const real keep = 1 - o->smoothing, share = o->smoothing / o->classes, class_total = o->class_total;
+    const real keep = 1 - o->smoothing, share = o->smoothing / o->classes,
+               class_total = o->class_total;
     if (plain)
         weigh_labels(t);
-    FOR_ROWS(i, t) {
+    FOR_ROWS (i, t) {
         vec weight = get(t, WEIGHT, i), rest = others(t, SUM_0, i) + poison(t, TOP, i);
         vec total = splat(1), distance = get(t, DISTANCE, i), spread = splat(0);
         if (!plain) {
@@ -91,10 +96,13 @@ STEP(gradient) {
     vec total = r->stat[TOTAL], target = v_keep(is_label(c, r), total);
     if (mode & SMOOTHED)
         target = c->class_weight * v_fma(label_mass(c, r, mode), r->stat[KEEP], r->stat[SPREAD]);
-    // Where the label is the maximum, T p - t would cancel. T (1 - p) is known from the other classes.
-    vec at_top = (total - target) - r->stat[TOP_REST], elsewhere = v_fma(c->kept, r->stat[FACTOR], -target);
+    // Where the label is the maximum, T p - t would cancel. T (1 - p) is known from the other
+    // classes.
+    vec at_top = (total - target) - r->stat[TOP_REST],
+        elsewhere = v_fma(c->kept, r->stat[FACTOR], -target);
     mask labelled = mode & SMOOTHED ? v_lt(total / 2, target) : is_label(c, r);
-    c->out = v_keep(v_ne(total, splat(0)), v_select(labelled & v_eq(c->kept, splat(1)), at_top, elsewhere));
+    c->out = v_keep(v_ne(total, splat(0)),
+                    v_select(labelled & v_eq(c->kept, splat(1)), at_top, elsewhere));
 }
 
 static void gradient_sweep(const fs_tile *t) {
@@ -107,20 +115,26 @@ static void gradient_sweep(const fs_tile *t) {
 
 #define LOSS_OP {{TOP_STAGE, {loss_sweep, loss_finish, SUM_0, 6}}, 2, .cost = 2}
 #define LOSS_OF_PROBS_OP {{TOP_STAGE, {probs_loss_sweep, loss_finish, SUM_0, 6}}, 2, .cost = 5}
-#define LOSS_GRAD_OP {{TOP_STAGE, {kept_loss_sweep, gradient_finish, SUM_0, 6}, {gradient_sweep}}, 3, .keeps = true, .cost = 3}
+#define LOSS_GRAD_OP                                                                               \
+    {{TOP_STAGE, {kept_loss_sweep, gradient_finish, SUM_0, 6}, {gradient_sweep}},                  \
+     3,                                                                                            \
+     .keeps = true,                                                                                \
+     .cost = 3}
 
 // The rows' weights, which a mean divides by. They are NaN for a bad label or a negative weight.
 
 static void label_mass_finish(const fs_tile *restrict t) {
     weigh_labels(t);
-    FOR_ROWS(i, t) set(t, FS_RESULT, i, nonnegative(get(t, WEIGHT, i)));
+    FOR_ROWS (i, t)
+        set(t, FS_RESULT, i, nonnegative(get(t, WEIGHT, i)));
 }
 
 STEP(soft_mass) { c->term[0] = c->class_weight * nonnegative(c->x); }
 SWEEP(soft_mass, READ_CLASS_WEIGHT, SUM_0, 1)
 
 static void soft_mass_finish(const fs_tile *restrict t) {
-    FOR_ROWS(i, t) set(t, FS_RESULT, i, times(nonnegative(get(t, WEIGHT, i)), get(t, SUM_0, i)));
+    FOR_ROWS (i, t)
+        set(t, FS_RESULT, i, times(nonnegative(get(t, WEIGHT, i)), get(t, SUM_0, i)));
 }
 
 #define LABEL_MASS_OP {{{NULL, label_mass_finish}}, 1, .cost = 1}

@@ -7,7 +7,8 @@
 
 INLINE vec horner(const real *c, int terms, vec x) {
     vec p = splat(c[0]);
-    UNROLLED(i, terms - 1) p = v_fma(p, x, splat(c[i + 1]));
+    UNROLLED (i, terms - 1)
+        p = v_fma(p, x, splat(c[i + 1]));
     return p;
 }
 
@@ -68,10 +69,12 @@ INLINE vec v_log1p(vec x) { return v_log_sum(splat(1), x); }
 // Both functions on arrays, for the tests of their bounds.
 static void exp_array(ptrdiff_t n, const void *x, void *out) {
     for (ptrdiff_t i = 0; i < n; i += LANES)
-        v_store((real *)out + i, v_exp(v_load((real *)x + i, MIN(LANES, n - i))), MIN(LANES, n - i));
+        v_store((real *)out + i, v_exp(v_load((real *)x + i, MIN(LANES, n - i))),
+                MIN(LANES, n - i));
 }
 
 static void log_array(ptrdiff_t n, const void *x, void *out) {
     for (ptrdiff_t i = 0; i < n; i += LANES)
-        v_store((real *)out + i, v_log(v_load((real *)x + i, MIN(LANES, n - i))), MIN(LANES, n - i));
+        v_store((real *)out + i, v_log(v_load((real *)x + i, MIN(LANES, n - i))),
+                MIN(LANES, n - i));
 }

@@ -21,6 +21,17 @@ INLINE normal two_classes(const real *o) {
     return normal_at((vec){margin, -margin});
 }
 
+// Never inlined: a grid in each frame of the recursion below could overflow the stack.
+__attribute__((noinline)) static void integrate_range(window w, const real *o, ptrdiff_t q,
+                                                      real low, real high, real *out) {
+    grid g;
+    vec share[MAX_NODES / LANES];
+    lay_grid(&g, w, o, q, -1);
+    for (ptrdiff_t j = 0; j < q; j++)
+        if (o[j] >= low && o[j] <= high)
+            out[j] = integrate(&g, o, j, true, share);
+}
+
 // log p of the classes with outputs in [low, high]. They share one grid where their windows are
 // close, which makes the cost linear in the classes.
 static void log_probit_range(const real *o, ptrdiff_t q, real low, real high, real *out) {
@@ -32,7 +43,8 @@ static void log_probit_range(const real *o, ptrdiff_t q, real low, real high, re
         }
     // The lowest class has the leftmost and narrowest window, and the highest the rightmost.
     // No integrand exceeds phi(z), and the top class has p >= 1 / q, which bounds its window.
-    real end = o[most] == 0 ? 6.7 + 0.15 * (64 - __builtin_clzll(q)) : find_window(o, q, most, INF).to;
+    real end =
+        o[most] == 0 ? 6.7 + 0.15 * (64 - __builtin_clzll(q)) : find_window(o, q, most, INF).to;
     window w = find_window(o, q, least, end);
     real middle = o[least] / 2 + o[most] / 2;
     if (nodes_in(w) > MAX_NODES && o[least] < middle && middle < o[most]) {
@@ -40,12 +52,7 @@ static void log_probit_range(const real *o, ptrdiff_t q, real low, real high, re
         log_probit_range(o, q, middle, o[most], out);
         return;
     }
-    grid g;
-    vec share[MAX_NODES / LANES];
-    lay_grid(&g, w, o, q, -1);
-    for (ptrdiff_t j = 0; j < q; j++)
-        if (o[j] >= low && o[j] <= high)
-            out[j] = integrate(&g, o, j, true, share);
+    integrate_range(w, o, q, low, high, out);
 }
 
 static void log_probit_row(const real *o, ptrdiff_t q, real *out) {
@@ -63,7 +70,8 @@ static void log_probit_row(const real *o, ptrdiff_t q, real *out) {
         vec rest = splat(0);
         out[top] = -INF;
         for (ptrdiff_t j = 0; j < q; j += LANES)
-            rest += v_keep(v_first_lanes(MIN(LANES, q - j)), v_exp(v_load(out + j, MIN(LANES, q - j))));
+            rest +=
+                v_keep(v_first_lanes(MIN(LANES, q - j)), v_exp(v_load(out + j, MIN(LANES, q - j))));
         out[top] = v_log1p(splat(-v_sum(rest)))[0];
     }
 }
@@ -87,7 +95,8 @@ static void probit_sweep(const fs_tile *t) {
 
 // Returns -log p_k, and adds `weight` times its gradient, or times its Hessian's diagonal, to out.
 // Both are moments of the ratios r_l = phi / Phi (z - o_l) under the nodes' shares.
-INLINE real add_label(const real *o, ptrdiff_t q, ptrdiff_t k, real weight, real *out, bool second) {
+INLINE real add_label(const real *o, ptrdiff_t q, ptrdiff_t k, real weight, real *out,
+                      bool second) {
     if (q == 2) {
         normal at = two_classes(o);
         out[k] += weight * (second ? at.bend[k] / 2 : -at.ratio[k] / SQRT2);
@@ -133,7 +142,8 @@ static void match_diagonal(real *d, ptrdiff_t q) {
         vec sum = splat(0);
         for (ptrdiff_t j = 0; j < q; j += LANES) {
             vec x = v_load(d + j, MIN(LANES, q - j));
-            vec a = 2 * x / (1 + v_sqrt(v_max(splat(0), 1 - x * (4 * share * (1 - share) / largest))));
+            vec a =
+                2 * x / (1 + v_sqrt(v_max(splat(0), 1 - x * (4 * share * (1 - share) / largest))));
             sum += a;
             if (round == rounds)
                 v_store(d + j, a, MIN(LANES, q - j));

@@ -14,7 +14,8 @@ enum {
     INNER_COLUMNS = 4,
     INNER_DEPTH = 4096 / sizeof(real),
 };
-_Static_assert((BLOCK_COLUMNS + BLOCK_ROWS) * DEPTH * sizeof(real) <= FS_PRODUCT_SCRATCH, "scratch");
+_Static_assert((BLOCK_COLUMNS + BLOCK_ROWS) * DEPTH * sizeof(real) <= FS_PRODUCT_SCRATCH,
+               "scratch");
 
 // Spreads a prefetch over the steps of a product, two cache lines at most in each.
 typedef struct {
@@ -27,56 +28,72 @@ INLINE stream spread_over(const fs_product *p, ptrdiff_t steps) {
 }
 
 INLINE void fetch(stream *s) {
-    UNROLLED(line, 2) __builtin_prefetch(s->next + line * s->stride, 0, 2);
+    UNROLLED (line, 2)
+        __builtin_prefetch(s->next + line * s->stride, 0, 2);
     s->next += 2 * s->stride;
 }
 
 // `rows` x `width` of c, where `vectors` cover the width. b is padded to whole vectors.
-INLINE void outer_tile(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width, bool add, stream ahead, int rows, int vectors) {
+INLINE void outer_tile(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width,
+                       bool add, stream ahead, int rows, int vectors) {
     vec sum[OUTER_ROWS][OUTER_VECTORS];
-    UNROLLED(i, rows) UNROLLED(v, vectors) {
-        sum[i][v] = splat(0);
-        __builtin_prefetch(line_of(c, i) + v * LANES);
-    }
+    UNROLLED (i, rows)
+        UNROLLED (v, vectors) {
+            sum[i][v] = splat(0);
+            __builtin_prefetch(line_of(c, i) + v * LANES);
+        }
     for (ptrdiff_t k = 0; k < depth; k++) {
         vec right[OUTER_VECTORS];
-fetch(&ahead);
-        UNROLLED(v, vectors) right[v] = v_load(line_of(b, k) + v * LANES, LANES);
-        UNROLLED(i, rows) {
+        fetch(&ahead);
+        UNROLLED (v, vectors)
+            right[v] = v_load(line_of(b, k) + v * LANES, LANES);
+        UNROLLED (i, rows) {
             vec left = splat(*(real *)address(a, i, k));
-            UNROLLED(v, vectors) sum[i][v] = v_fma(left, right[v], sum[i][v]);
+            UNROLLED (v, vectors)
+                sum[i][v] = v_fma(left, right[v], sum[i][v]);
         }
     }
-    UNROLLED(i, rows) UNROLLED(v, vectors) {
-        real *p = line_of(c, i) + v * LANES;
-        if (v < vectors - 1 || width == vectors * LANES)
-            v_store(p, add ? sum[i][v] + v_load(p, LANES) : sum[i][v], LANES);
-        else
-            v_store(p, add ? sum[i][v] + v_load(p, width % LANES) : sum[i][v], width % LANES);
-    }
+    UNROLLED (i, rows)
+        UNROLLED (v, vectors) {
+            real *p = line_of(c, i) + v * LANES;
+            if (v < vectors - 1 || width == vectors * LANES)
+                v_store(p, add ? sum[i][v] + v_load(p, LANES) : sum[i][v], LANES);
+            else
+                v_store(p, add ? sum[i][v] + v_load(p, width % LANES) : sum[i][v], width % LANES);
+        }
 }
 
-static void outer_any(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width, bool add, stream *ahead, int rows) {
-    WITH_CONSTANT(r, rows, OUTER_ROWS, WITH_CONSTANT(v, (width + LANES - 1) / LANES, OUTER_VECTORS, outer_tile(a, b, c, depth, width, add, *ahead, r, v)))
-ahead->next += 2 * depth * ahead->stride;
+static void outer_any(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width, bool add,
+                      stream *ahead, int rows) {
+    WITH_CONSTANT(r, rows, OUTER_ROWS,
+                  WITH_CONSTANT(v, (width + LANES - 1) / LANES, OUTER_VECTORS,
+                                outer_tile(a, b, c, depth, width, add, *ahead, r, v)))
+    ahead->next += 2 * depth * ahead->stride;
 }
 
 INLINE bool is_plain(fs_view v) { return v.type == REAL_TYPE && v.step == SIZE; }
 
-INLINE fs_lines lines_at(fs_view v, ptrdiff_t i, ptrdiff_t j) { return (fs_lines){address(v, i, j), v.line / SIZE}; }
+INLINE fs_lines lines_at(fs_view v, ptrdiff_t i, ptrdiff_t j) {
+    return (fs_lines){address(v, i, j), v.line / SIZE};
+}
 
 // The next share of `left` rows: as large as `most` allows, but even, so that no tile is thin.
-INLINE int even_share(ptrdiff_t left, int most) { return left >= 2 * most ? most : left > most ? (left + 1) / 2 : left; }
+INLINE int even_share(ptrdiff_t left, int most) {
+    return left >= 2 * most ? most : left > most ? (left + 1) / 2 : left;
+}
 
 // Columns from `first` of c, and the `depth` terms from k.
-static void outer_block(const fs_product *p, ptrdiff_t first, ptrdiff_t k, ptrdiff_t depth, real *scratch, stream *ahead) {
-    const ptrdiff_t columns = MIN(BLOCK_COLUMNS, p->n - first), rows = p->upper ? MIN(p->m, first + columns) : p->m;
+static void outer_block(const fs_product *p, ptrdiff_t first, ptrdiff_t k, ptrdiff_t depth,
+                        real *scratch, stream *ahead) {
+    const ptrdiff_t columns = MIN(BLOCK_COLUMNS, p->n - first),
+                    rows = p->upper ? MIN(p->m, first + columns) : p->m;
     fs_lines panels[BLOCK_COLUMNS / PANEL];
     for (ptrdiff_t j = 0; j < columns; j += PANEL) {
         ptrdiff_t width = MIN(PANEL, columns - j);
         panels[j / PANEL] = lines_at(p->b, k, first + j);
         if (!is_plain(p->b) || width % LANES || rows > BLOCK_ROWS) { // worth a compact copy
-            panels[j / PANEL] = (fs_lines){scratch + j * depth, (width + LANES - 1) / LANES * LANES};
+            panels[j / PANEL] =
+                (fs_lines){scratch + j * depth, (width + LANES - 1) / LANES * LANES};
             for (ptrdiff_t i = 0; width % LANES && i < depth; i++)
                 v_store(line_of(panels[j / PANEL], i) + width / LANES * LANES, splat(0), LANES);
             gather(&(fs_copy){depth, width, fs_shifted(p->b, k, first + j)}, panels[j / PANEL]);
@@ -94,28 +111,35 @@ static void outer_block(const fs_product *p, ptrdiff_t first, ptrdiff_t k, ptrdi
             n = even_share(height - i, OUTER_ROWS);
             for (ptrdiff_t j = 0; j < columns; j += PANEL)
                 if (!p->upper || first + j + PANEL > top + i)
-                    outer_any(fs_shifted(a, i, 0), panels[j / PANEL], lines_at(p->c, top + i, first + j), depth,
-                              MIN(PANEL, columns - j), p->add || k > 0, ahead, n);
+                    outer_any(fs_shifted(a, i, 0), panels[j / PANEL],
+                              lines_at(p->c, top + i, first + j), depth, MIN(PANEL, columns - j),
+                              p->add || k > 0, ahead, n);
         }
     }
 }
 
-INLINE void inner_step(vec *sum, fs_lines a, const real **b, ptrdiff_t k, ptrdiff_t lanes, int rows) {
+INLINE void inner_step(vec *sum, fs_lines a, const real **b, ptrdiff_t k, ptrdiff_t lanes,
+                       int rows) {
     vec left[INNER_ROWS];
-    UNROLLED(i, rows) left[i] = v_load(line_of(a, i) + k, lanes);
-    UNROLLED(j, INNER_COLUMNS) {
+    UNROLLED (i, rows)
+        left[i] = v_load(line_of(a, i) + k, lanes);
+    UNROLLED (j, INNER_COLUMNS) {
         vec right = v_load(b[j] + k, lanes);
-        UNROLLED(i, rows) sum[i * INNER_COLUMNS + j] = v_fma(left[i], right, sum[i * INNER_COLUMNS + j]);
+        UNROLLED (i, rows)
+            sum[i * INNER_COLUMNS + j] = v_fma(left[i], right, sum[i * INNER_COLUMNS + j]);
     }
 }
 
 // `rows` x `width` of c, where the lines of b are its columns.
-INLINE void inner_tile(fs_lines a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width, bool add, stream *ahead, int rows) {
+INLINE void inner_tile(fs_lines a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width,
+                       bool add, stream *ahead, int rows) {
     enum { MOST = INNER_ROWS * INNER_COLUMNS };
     vec sum[MOST];
     const real *column[INNER_COLUMNS];
-    UNROLLED(j, INNER_COLUMNS) column[j] = line_of(b, MIN(j, width - 1));
-    UNROLLED(s, rows * INNER_COLUMNS) sum[s] = splat(0);
+    UNROLLED (j, INNER_COLUMNS)
+        column[j] = line_of(b, MIN(j, width - 1));
+    UNROLLED (s, rows * INNER_COLUMNS)
+        sum[s] = splat(0);
     ptrdiff_t k = 0;
     for (; k + LANES <= depth; k += LANES) {
         fetch(ahead);
@@ -124,14 +148,16 @@ INLINE void inner_tile(fs_lines a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrd
     if (k < depth)
         inner_step(sum, a, column, k, depth - k, rows);
     real totals[MOST + LANES];
-    UNROLLED(v, (rows * INNER_COLUMNS + LANES - 1) / LANES)
-        v_store(totals + v * LANES, fold(sum + v * LANES, MIN(LANES, rows * INNER_COLUMNS - v * LANES), false), LANES);
-    UNROLLED(i, rows) {
+    UNROLLED (v, (rows * INNER_COLUMNS + LANES - 1) / LANES)
+        v_store(totals + v * LANES,
+                fold(sum + v * LANES, MIN(LANES, rows * INNER_COLUMNS - v * LANES), false), LANES);
+    UNROLLED (i, rows) {
         real *out = line_of(c, i), *total = totals + i * INNER_COLUMNS;
         if (width == INNER_COLUMNS && !add)
             __builtin_memcpy(out, total, INNER_COLUMNS * SIZE);
         else if (width == INNER_COLUMNS)
-            UNROLLED(j, INNER_COLUMNS) out[j] += total[j];
+            UNROLLED (j, INNER_COLUMNS)
+                out[j] += total[j];
         else
             for (ptrdiff_t j = 0; j < width; j++)
                 out[j] = add ? out[j] + total[j] : total[j];
@@ -139,26 +165,30 @@ INLINE void inner_tile(fs_lines a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrd
 }
 
 static void inner_product(fs_product p) {
-    stream ahead = spread_over(&p, (p.m + INNER_ROWS - 1) / INNER_ROWS * (p.n / INNER_COLUMNS + 1) * (p.k / LANES));
+    stream ahead = spread_over(&p, (p.m + INNER_ROWS - 1) / INNER_ROWS * (p.n / INNER_COLUMNS + 1) *
+                                       (p.k / LANES));
     for (ptrdiff_t k = 0; k < p.k; k += INNER_DEPTH)
-    for (ptrdiff_t j = 0; j < p.n; j += INNER_COLUMNS)
-        for (ptrdiff_t i = 0, n; i < p.m; i += n) {
-            n = even_share(p.m - i, INNER_ROWS);
-            WITH_CONSTANT(r, n, INNER_ROWS,
-                inner_tile(lines_at(p.a, i, k), lines_at(fs_flipped(p.b), j, k), lines_at(p.c, i, j), MIN(INNER_DEPTH, p.k - k),
-                           MIN(INNER_COLUMNS, p.n - j), p.add || k > 0, &ahead, r))
-        }
+        for (ptrdiff_t j = 0; j < p.n; j += INNER_COLUMNS)
+            for (ptrdiff_t i = 0, n; i < p.m; i += n) {
+                n = even_share(p.m - i, INNER_ROWS);
+                WITH_CONSTANT(r, n, INNER_ROWS,
+                              inner_tile(lines_at(p.a, i, k), lines_at(fs_flipped(p.b), j, k),
+                                         lines_at(p.c, i, j), MIN(INNER_DEPTH, p.k - k),
+                                         MIN(INNER_COLUMNS, p.n - j), p.add || k > 0, &ahead, r))
+            }
 }
 
 // k must be at least 1.
 static void product(const fs_product *given, void *scratch) {
     fs_product p = given->c.step == SIZE ? *given : fs_transposed(*given);
     // The outer form would transpose b, which pays only if b is used many times or is short.
-    if (is_plain(p.a) && is_plain(fs_flipped(p.b)) && p.k >= 2 * LANES && (p.m <= BLOCK_ROWS || p.n < 2 * LANES)) {
+    if (is_plain(p.a) && is_plain(fs_flipped(p.b)) && p.k >= 2 * LANES &&
+        (p.m <= BLOCK_ROWS || p.n < 2 * LANES)) {
         inner_product(p);
         return;
     }
-    stream ahead = spread_over(&p, (p.m + OUTER_ROWS - 1) / OUTER_ROWS * ((p.n + PANEL - 1) / PANEL) * p.k);
+    stream ahead =
+        spread_over(&p, (p.m + OUTER_ROWS - 1) / OUTER_ROWS * ((p.n + PANEL - 1) / PANEL) * p.k);
     for (ptrdiff_t j = 0; j < p.n; j += BLOCK_COLUMNS)
         for (ptrdiff_t k = 0; k < p.k; k += DEPTH)
             outer_block(&p, j, k, MIN(DEPTH, p.k - k), scratch, &ahead);

@@ -1,5 +1,5 @@
-// The probit integral: p_j = integral of phi(z - o_j) times the product over l != j of Phi(z - o_l).
-// Its integrand is smooth and log-concave, so the trapezoid rule converges geometrically on a
+// The probit integral: p_j = integral of phi(z - o_j) times the product over l != j of Phi(z -
+// o_l). Its integrand is smooth and log-concave, so the trapezoid rule converges geometrically on a
 // window around the mode. Everything is summed in log space. Outputs o have their maximum at 0.
 
 #define LOG_SQRT_2PI 0.9189385332046728
@@ -14,7 +14,7 @@ typedef struct {
 // Odd and even powers apart, which halves the latency.
 INLINE vec tail_polynomial(vec u) {
     vec odd = splat(TAIL_POLY[0]), even = splat(TAIL_POLY[1]);
-    UNROLLED(i, (int)(sizeof TAIL_POLY / sizeof *TAIL_POLY) / 2 - 1) {
+    UNROLLED (i, (int)(sizeof TAIL_POLY / sizeof *TAIL_POLY) / 2 - 1) {
         odd = v_fma(odd, u * u, splat(TAIL_POLY[2 * i + 2]));
         even = v_fma(even, u * u, splat(TAIL_POLY[2 * i + 3]));
     }
@@ -56,7 +56,8 @@ typedef struct {
 static window find_window(const real *o, ptrdiff_t q, ptrdiff_t j, real known_end) {
     enum { DEPTH = 25 };
     real mode = o[j] / 2, bend, width = 1;
-    for (int round = 0; round < 50; round++) { // the slope is convex, so Newton cannot overshoot twice
+    for (int round = 0; round < 50;
+         round++) { // the slope is convex, so Newton cannot overshoot twice
         real move = log_slope(o, q, j, mode, &bend) / bend;
         mode += move;
         width = 1 / __builtin_sqrt(bend);

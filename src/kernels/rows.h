@@ -6,7 +6,8 @@ INLINE void load_labels(const fs_tile *t, int type, ptrdiff_t step) {
     const char *labels = t->labels.data;
     real *restrict weight = slot_line(t, WEIGHT), *restrict slot = slot_line(t, LABEL);
     for (ptrdiff_t i = 0, n = t->rows; i < n; i++) {
-        int64_t label = type == FS_I64 ? *(int64_t *)(labels + i * step) : *(int32_t *)(labels + i * step);
+        int64_t label =
+            type == FS_I64 ? *(int64_t *)(labels + i * step) : *(int32_t *)(labels + i * step);
         bool valid = (uint64_t)label < (uint64_t)classes;
         word bits = valid ? label : 0;
         real given = weight[i];
@@ -25,7 +26,8 @@ INLINE void load_weights(const fs_tile *t, ptrdiff_t step) {
 
 static void load_rows(const fs_tile *restrict t) {
     if (!t->weights.data)
-        FOR_ROWS(i, t) set(t, WEIGHT, i, splat(t->options->scale));
+        FOR_ROWS (i, t)
+            set(t, WEIGHT, i, splat(t->options->scale));
     else
         t->weights.step == 8 ? load_weights(t, 8) : load_weights(t, t->weights.step);
     if (!t->labels.data)
@@ -42,7 +44,9 @@ INLINE word label_of(const fs_tile *t, ptrdiff_t i) {
     return label;
 }
 
-INLINE mask is_label(const cell *c, const row *r) { return v_same_words(c->index, (words)r->stat[LABEL]); }
+INLINE mask is_label(const cell *c, const row *r) {
+    return v_same_words(c->index, (words)r->stat[LABEL]);
+}
 
 static double sum_results(const fs_tile *t) {
     vec total = splat(0);

@@ -5,7 +5,9 @@ INLINE vec unzip(vec a, int a_odd, vec b, int b_odd) {
 #define EVEN_EVEN(i) (2 * (i))
 #define ODD_ODD(i) (2 * (i) + 1)
 #define EVEN_ODD(i) (2 * (i) + (2 * (i) >= LANES))
-    return a_odd ? SHUFFLE(a, b, ODD_ODD) : b_odd ? SHUFFLE(a, b, EVEN_ODD) : SHUFFLE(a, b, EVEN_EVEN);
+    return a_odd   ? SHUFFLE(a, b, ODD_ODD)
+           : b_odd ? SHUFFLE(a, b, EVEN_ODD)
+                   : SHUFFLE(a, b, EVEN_EVEN);
 }
 
 // The lower (0) or upper (1) half of a, interleaved with the lower or upper half of b.
@@ -26,18 +28,23 @@ INLINE vec combine(vec a, vec b, bool maximum) { return maximum ? (vec)v_max(a, 
 // Lane i of the result is the sum or maximum of v[i], for i < n <= LANES. Overwrites v.
 // The order of additions does not depend on n.
 INLINE vec fold(vec *v, int n, bool maximum) {
-    UNROLLED(level, LOG2(LANES)) {
-        UNROLLED(i, LANES >> (level + 1)) if (2 * i < n) {
-            vec a = v[2 * i], b = v[MIN(2 * i + 1, n - 1)];
-            v[i] = combine(unzip(a, 0, b, 0), unzip(a, 1, b, 1), maximum);
-        }
+    UNROLLED (level, LOG2(LANES)) {
+        UNROLLED (i, LANES >> (level + 1))
+            if (2 * i < n) {
+                vec a = v[2 * i], b = v[MIN(2 * i + 1, n - 1)];
+                v[i] = combine(unzip(a, 0, b, 0), unzip(a, 1, b, 1), maximum);
+            }
         n = (n + 1) / 2;
     }
     return v[0];
 }
 
-static vec fold_sums(vec *v, int n) { return n == LANES ? fold(v, LANES, false) : fold(v, n, false); }
-static vec fold_maxima(vec *v, int n) { return n == LANES ? fold(v, LANES, true) : fold(v, n, true); }
+static vec fold_sums(vec *v, int n) {
+    return n == LANES ? fold(v, LANES, false) : fold(v, n, false);
+}
+static vec fold_maxima(vec *v, int n) {
+    return n == LANES ? fold(v, LANES, true) : fold(v, n, true);
+}
 INLINE real v_sum(vec v) { return fold(&v, 1, false)[0]; }
 INLINE real v_largest(vec v) { return fold(&v, 1, true)[0]; }
 
@@ -46,8 +53,9 @@ INLINE real v_largest(vec v) { return fold(&v, 1, true)[0]; }
 // for any n. Where n is a power of two, log2(n) moves in the other direction do the same.
 INLINE void riffle(vec *v, int n, bool inverse) {
     vec from[FS_MAX_TRANSPOSE];
-    UNROLLED(i, n) from[i] = v[i];
-    UNROLLED(i, n) {
+    UNROLLED (i, n)
+        from[i] = v[i];
+    UNROLLED (i, n) {
         if (inverse)
             v[i] = unzip(from[2 * i % n], 2 * i / n, from[(2 * i + 1) % n], (2 * i + 1) / n);
         else
@@ -58,5 +66,6 @@ INLINE void riffle(vec *v, int n, bool inverse) {
 // From LANES records of n fields each to one vector per field, or back.
 INLINE void transpose(vec *v, int n, bool back) {
     bool shortcut = (n & (n - 1)) == 0 && n < LANES;
-    UNROLLED(round, shortcut ? LOG2(n) : LOG2(LANES)) riffle(v, n, back != shortcut);
+    UNROLLED (round, shortcut ? LOG2(n) : LOG2(LANES))
+        riffle(v, n, back != shortcut);
 }

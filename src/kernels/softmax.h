@@ -11,13 +11,18 @@ STEP(exponentiate) { c->term[0] = c->kept; }
 SWEEP(exponentiate, EXP | WRITE_KEPT | PREFETCH, FS_RESULT, 1)
 
 static void softmax_finish(const fs_tile *restrict t) {
-    FOR_ROWS(i, t) set(t, FACTOR, i, (t->weights.data ? get(t, WEIGHT, i) : splat(1)) / get(t, FS_RESULT, i));
+    FOR_ROWS (i, t)
+        set(t, FACTOR, i, (t->weights.data ? get(t, WEIGHT, i) : splat(1)) / get(t, FS_RESULT, i));
 }
 
 STEP(normalise) { c->out = c->kept * r->stat[FACTOR]; }
 SWEEP(normalise, READ_KEPT | WRITE_OUT, 0, 0)
 
-#define SOFTMAX_OP {{TOP_STAGE, {exponentiate_sweep, softmax_finish, FS_RESULT, 1}, {normalise_sweep}}, 3, .keeps = true, .cost = 2}
+#define SOFTMAX_OP                                                                                 \
+    {{TOP_STAGE, {exponentiate_sweep, softmax_finish, FS_RESULT, 1}, {normalise_sweep}},           \
+     3,                                                                                            \
+     .keeps = true,                                                                                \
+     .cost = 2}
 
 // A logarithm of the sum needs more care. In a confident row the maximum's own 1 would swallow the
 // other terms, so they are also summed without it.
@@ -28,31 +33,39 @@ INLINE void split_terms(vec *term, vec x, vec top, vec e) {
 }
 
 // The sum less one, from the two slots that `split_terms` fills. Below 1.5, there are no ties.
-INLINE vec others(const fs_tile *t, int slot, ptrdiff_t i) { vec sum = get(t, slot + 1, i);
-    return v_select(v_lt(splat(1.5), sum), sum - 1, get(t, slot, i)); }
+INLINE vec others(const fs_tile *t, int slot, ptrdiff_t i) {
+    vec sum = get(t, slot + 1, i);
+    return v_select(v_lt(splat(1.5), sum), sum - 1, get(t, slot, i));
+}
 
 // NaN where the maximum is infinite, since such a row has no distribution, and otherwise 0.
-INLINE vec poison(const fs_tile *t, int slot, ptrdiff_t i) { return get(t, slot, i) - get(t, slot, i); }
+INLINE vec poison(const fs_tile *t, int slot, ptrdiff_t i) {
+    return get(t, slot, i) - get(t, slot, i);
+}
 
 STEP(split_sum) { split_terms(c->term, c->x, r->stat[TOP], c->kept); }
 SWEEP(split_sum, EXP | PREFETCH, SUM_0, 2)
 
 static void logsumexp_finish(const fs_tile *restrict t) {
-    FOR_ROWS(i, t) set(t, FS_RESULT, i, get(t, TOP, i) + v_log1p(others(t, SUM_0, i)));
+    FOR_ROWS (i, t)
+        set(t, FS_RESULT, i, get(t, TOP, i) + v_log1p(others(t, SUM_0, i)));
 }
 
 #define LOGSUMEXP_OP {{TOP_STAGE, {split_sum_sweep, logsumexp_finish, SUM_0, 2}}, 2, .cost = 2}
 
 static void log_softmax_finish(const fs_tile *restrict t) {
-    FOR_ROWS(i, t) set(t, FS_RESULT, i, v_log1p(others(t, SUM_0, i)) + poison(t, TOP, i));
+    FOR_ROWS (i, t)
+        set(t, FS_RESULT, i, v_log1p(others(t, SUM_0, i)) + poison(t, TOP, i));
 }
 
 STEP(subtract) { c->out = v_fma(c->x - r->stat[TOP], r->rate, -r->stat[FS_RESULT]); }
 SWEEP(subtract, WRITE_OUT, 0, 0)
 
-#define LOG_SOFTMAX_OP {{TOP_STAGE, {split_sum_sweep, log_softmax_finish, SUM_0, 2}, {subtract_sweep}}, 3, .cost = 2}
+#define LOG_SOFTMAX_OP                                                                             \
+    {{TOP_STAGE, {split_sum_sweep, log_softmax_finish, SUM_0, 2}, {subtract_sweep}}, 3, .cost = 2}
 
-// log |sum y exp(x)| and its sign. An entry whose weight y is 0 is absent, as is one masked to -inf.
+// log |sum y exp(x)| and its sign. An entry whose weight y is 0 is absent, as is one masked to
+// -inf.
 
 STEP(weighted_top) { c->term[0] = v_select(v_ne(c->y, splat(0)), c->x, splat(-INF)); }
 SWEEP(weighted_top, READ_Y | MAXIMUM, TOP, 1)
@@ -65,13 +78,18 @@ STEP(weighted_sum) {
 SWEEP(weighted_sum, EXP | READ_Y | PREFETCH, SUM_0, 2)
 
 static void signed_finish(const fs_tile *restrict t) {
-    FOR_ROWS(i, t) {
+    FOR_ROWS (i, t) {
         vec rest = get(t, SUM_0, i), tied = get(t, SUM_1, i), sum = tied + rest, size = v_abs(sum);
-        vec sign = v_select(v_lt(splat(0), sum), splat(1), v_select(v_lt(sum, splat(0)), splat(-1), sum));
+        vec sign =
+            v_select(v_lt(splat(0), sum), splat(1), v_select(v_lt(sum, splat(0)), splat(-1), sum));
         mask confident = v_eq(tied * sign, splat(1)) & v_lt(v_abs(rest), splat(0.5));
-        set(t, FS_RESULT, i, get(t, TOP, i) + v_select(confident, v_log1p(rest * sign), v_log(size)));
+        set(t, FS_RESULT, i,
+            get(t, TOP, i) + v_select(confident, v_log1p(rest * sign), v_log(size)));
         set(t, FS_SIGN, i, sign);
     }
 }
 
-#define SIGNED_LOGSUMEXP_OP {{{weighted_top_sweep, NULL, TOP, 1, true}, {weighted_sum_sweep, signed_finish, SUM_0, 2}}, 2, .cost = 3}
+#define SIGNED_LOGSUMEXP_OP                                                                        \
+    {{{weighted_top_sweep, NULL, TOP, 1, true}, {weighted_sum_sweep, signed_finish, SUM_0, 2}},    \
+     2,                                                                                            \
+     .cost = 3}

@@ -7,21 +7,27 @@ INLINE ptrdiff_t index_at(const char *array, ptrdiff_t i, int type) {
 }
 
 INLINE real value_at(const fs_sparse *x, ptrdiff_t i) {
-    return x->value_type == FS_F64 ? (real)((const double *)x->values)[i] : (real)((const float *)x->values)[i];
+    return x->value_type == FS_F64 ? (real)((const double *)x->values)[i]
+                                   : (real)((const float *)x->values)[i];
 }
 
 enum direction { FORWARD, BACKWARD, BACKWARD_SQUARED };
 
 // Forward: rows += x * columns. Backward: columns += x' * rows. `vectors` cover the width.
-INLINE void sparse_panel(fs_sparse x, fs_lines columns, fs_lines rows, ptrdiff_t width, int vectors, int direction) {
+INLINE void sparse_panel(fs_sparse x, fs_lines columns, fs_lines rows, ptrdiff_t width, int vectors,
+                         int direction) {
     const ptrdiff_t last = width - (vectors - 1) * LANES;
     for (ptrdiff_t i = 0; i < x.rows; i++) {
         vec own[SPARSE_VECTORS];
-        UNROLLED(v, vectors) own[v] = v_load(line_of(rows, i) + v * LANES, v < vectors - 1 ? LANES : last);
-        for (ptrdiff_t at = index_at(x.starts, i, x.index_type), end = index_at(x.starts, i + 1, x.index_type); at < end; at++) {
-            real *column = line_of(columns, index_at(x.columns, at, x.index_type)), value = value_at(&x, at);
+        UNROLLED (v, vectors)
+            own[v] = v_load(line_of(rows, i) + v * LANES, v < vectors - 1 ? LANES : last);
+        for (ptrdiff_t at = index_at(x.starts, i, x.index_type),
+                       end = index_at(x.starts, i + 1, x.index_type);
+             at < end; at++) {
+            real *column = line_of(columns, index_at(x.columns, at, x.index_type)),
+                 value = value_at(&x, at);
             vec factor = splat(direction == BACKWARD_SQUARED ? value * value : value);
-            UNROLLED(v, vectors) {
+            UNROLLED (v, vectors) {
                 ptrdiff_t lanes = v < vectors - 1 ? LANES : last;
                 vec shared = v_load(column + v * LANES, lanes);
                 if (direction == FORWARD)
@@ -31,7 +37,8 @@ INLINE void sparse_panel(fs_sparse x, fs_lines columns, fs_lines rows, ptrdiff_t
             }
         }
         if (direction == FORWARD)
-            UNROLLED(v, vectors) v_store(line_of(rows, i) + v * LANES, own[v], v < vectors - 1 ? LANES : last);
+            UNROLLED (v, vectors)
+                v_store(line_of(rows, i) + v * LANES, own[v], v < vectors - 1 ? LANES : last);
     }
 }
 
@@ -39,8 +46,11 @@ INLINE void sparse_panel(fs_sparse x, fs_lines columns, fs_lines rows, ptrdiff_t
 INLINE void sparse_single(fs_sparse x, fs_lines columns, fs_lines rows, int direction) {
     for (ptrdiff_t i = 0; i < x.rows; i++) {
         real own = *line_of(rows, i);
-        for (ptrdiff_t at = index_at(x.starts, i, x.index_type), end = index_at(x.starts, i + 1, x.index_type); at < end; at++) {
-            real *column = line_of(columns, index_at(x.columns, at, x.index_type)), value = value_at(&x, at);
+        for (ptrdiff_t at = index_at(x.starts, i, x.index_type),
+                       end = index_at(x.starts, i + 1, x.index_type);
+             at < end; at++) {
+            real *column = line_of(columns, index_at(x.columns, at, x.index_type)),
+                 value = value_at(&x, at);
             if (direction == FORWARD)
                 own += value * *column;
             else
@@ -51,7 +61,8 @@ INLINE void sparse_single(fs_sparse x, fs_lines columns, fs_lines rows, int dire
     }
 }
 
-INLINE void sparse_product(const fs_sparse *x, ptrdiff_t width, fs_lines columns, fs_lines rows, int direction) {
+INLINE void sparse_product(const fs_sparse *x, ptrdiff_t width, fs_lines columns, fs_lines rows,
+                           int direction) {
     if (width == 1) {
         sparse_single(*x, columns, rows, direction);
         return;
@@ -59,12 +70,17 @@ INLINE void sparse_product(const fs_sparse *x, ptrdiff_t width, fs_lines columns
     for (ptrdiff_t j = 0; j < width; j += SPARSE_VECTORS * LANES) {
         ptrdiff_t part = MIN(SPARSE_VECTORS * LANES, width - j);
         WITH_CONSTANT(v, (part + LANES - 1) / LANES, SPARSE_VECTORS,
-            sparse_panel(*x, (fs_lines){line_of(columns, 0) + j, columns.pitch}, (fs_lines){line_of(rows, 0) + j, rows.pitch}, part, v, direction))
+                      sparse_panel(*x, (fs_lines){line_of(columns, 0) + j, columns.pitch},
+                                   (fs_lines){line_of(rows, 0) + j, rows.pitch}, part, v,
+                                   direction))
     }
 }
 
-static void sparse_forward(const fs_sparse *x, ptrdiff_t width, fs_lines w, fs_lines z) { sparse_product(x, width, w, z, FORWARD); }
+static void sparse_forward(const fs_sparse *x, ptrdiff_t width, fs_lines w, fs_lines z) {
+    sparse_product(x, width, w, z, FORWARD);
+}
 
-static void sparse_backward(const fs_sparse *x, ptrdiff_t width, fs_lines r, fs_lines g, bool square) {
+static void sparse_backward(const fs_sparse *x, ptrdiff_t width, fs_lines r, fs_lines g,
+                            bool square) {
     sparse_product(x, width, g, r, square ? BACKWARD_SQUARED : BACKWARD);
 }

@@ -2,7 +2,20 @@
 // takes that over a tile in either layout, and deals with tails, unrolling and reductions.
 
 // Slots, after FS_RESULT and FS_SIGN. Those that one stage fills are adjacent.
-enum { WEIGHT = 2, LABEL, TOP, OTHER_TOP, SUM_0, SUM_1, SUM_2, SUM_3, SUM_4, SUM_5, FACTOR, OFFSET };
+enum {
+    WEIGHT = 2,
+    LABEL,
+    TOP,
+    OTHER_TOP,
+    SUM_0,
+    SUM_1,
+    SUM_2,
+    SUM_3,
+    SUM_4,
+    SUM_5,
+    FACTOR,
+    OFFSET
+};
 _Static_assert(OFFSET < (int)FS_SLOTS, "too few slots");
 enum { MAX_TERMS = 6, IN_FLIGHT = 4 };
 
@@ -47,8 +60,12 @@ INLINE real *slot_line(const fs_tile *t, int slot) { return line_of(t->stats, sl
 
 // A `finish` function works on one vector of rows at a time.
 #define FOR_ROWS(i, t) for (ptrdiff_t i = 0, end = (t)->rows; i < end; i += LANES)
-INLINE vec get(const fs_tile *t, int slot, ptrdiff_t i) { return v_load(slot_line(t, slot) + i, LANES); }
-INLINE void set(const fs_tile *t, int slot, ptrdiff_t i, vec v) { v_store(slot_line(t, slot) + i, v, LANES); }
+INLINE vec get(const fs_tile *t, int slot, ptrdiff_t i) {
+    return v_load(slot_line(t, slot) + i, LANES);
+}
+INLINE void set(const fs_tile *t, int slot, ptrdiff_t i, vec v) {
+    v_store(slot_line(t, slot) + i, v, LANES);
+}
 
 INLINE vec neutral(const walk *w) { return splat(w->mode & MAXIMUM ? -INF : 0); }
 
@@ -63,7 +80,9 @@ INLINE void read_cell(const walk *w, cell *c, ptrdiff_t i, ptrdiff_t j, ptrdiff_
         c->kept = v_load(line_of(t->kept, i) + j, lanes);
     if (w->mode & READ_CLASS_WEIGHT) {
         const real *weight = t->options->class_weight;
-        c->class_weight = !weight ? splat(1) : w->across ? splat(weight[class]) : v_load(weight + class, lanes);
+        c->class_weight = !weight     ? splat(1)
+                          : w->across ? splat(weight[class])
+                                      : v_load(weight + class, lanes);
     }
 }
 
@@ -74,10 +93,13 @@ typedef struct {
 } flight;
 
 INLINE void take_off(const walk *w, flight *f, ptrdiff_t first, int n) {
-    UNROLLED(u, n) {
+    UNROLLED (u, n) {
         f->rows[u].rate = w->rate;
-        UNROLLED(s, FS_SLOTS) f->rows[u].stat[s] = w->across ? get(&w->tile, s, first + u * LANES) : splat(slot_line(&w->tile, s)[first + u]);
-        UNROLLED(k, w->count) f->total[u][k] = neutral(w);
+        UNROLLED (s, FS_SLOTS)
+            f->rows[u].stat[s] = w->across ? get(&w->tile, s, first + u * LANES)
+                                           : splat(slot_line(&w->tile, s)[first + u]);
+        UNROLLED (k, w->count)
+            f->total[u][k] = neutral(w);
     }
 }
 
@@ -89,33 +111,40 @@ INLINE bool prefetches(const walk *w, int stream) {
 
 // Takes n vectors from place j of line i: one from each row in flight or, with `one_row`, all from
 // the first. Loads come first and stores last, so that the n chains of arithmetic can interleave.
-INLINE void visit(const walk *w, flight *f, ptrdiff_t i, ptrdiff_t j, ptrdiff_t lanes, int n, bool one_row) {
+INLINE void visit(const walk *w, flight *f, ptrdiff_t i, ptrdiff_t j, ptrdiff_t lanes, int n,
+                  bool one_row) {
     const fs_tile *t = &w->tile;
     const ptrdiff_t di = !w->across && !one_row, dj = di ? 0 : LANES;
     cell c[IN_FLIGHT];
-    UNROLLED(u, n) read_cell(w, &c[u], i + u * di, j + u * dj, lanes);
-    UNROLLED(u, n) {
+    UNROLLED (u, n)
+        read_cell(w, &c[u], i + u * di, j + u * dj, lanes);
+    UNROLLED (u, n) {
         const row *r = &f->rows[one_row ? 0 : u];
         if (w->mode & EXP)
             c[u].kept = v_exp_at(c[u].x - r->stat[TOP], w->exp_rate);
         w->step(&c[u], r, w->mode);
     }
-    UNROLLED(u, n) {
+    UNROLLED (u, n) {
         if (w->mode & WRITE_KEPT)
             v_store(line_of(t->kept, i + u * di) + j + u * dj, c[u].kept, lanes);
         if (w->mode & WRITE_OUT)
             v_store(line_of(t->out, i + u * di) + j + u * dj, c[u].out, lanes);
-        UNROLLED(a, 2) if (prefetches(w, a) && u * dj * SIZE % 64 == 0)
-            __builtin_prefetch(address(t->ahead[a], i + u * di, j + u * dj), 0, 2);
-        UNROLLED(k, w->count) {
+        UNROLLED (a, 2)
+            if (prefetches(w, a) && u * dj * SIZE % 64 == 0)
+                __builtin_prefetch(address(t->ahead[a], i + u * di, j + u * dj), 0, 2);
+        UNROLLED (k, w->count) {
             vec total = combine(f->total[u][k], c[u].term[k], w->mode & MAXIMUM);
-            f->total[u][k] = w->across || IS_WHOLE(lanes) ? total : v_select(v_first_lanes(lanes), total, f->total[u][k]);
+            f->total[u][k] = w->across || IS_WHOLE(lanes)
+                                 ? total
+                                 : v_select(v_first_lanes(lanes), total, f->total[u][k]);
         }
     }
 }
 
 // As many as leave registers for the arithmetic.
-INLINE int in_flight(const walk *w) { return w->count * IN_FLIGHT > REGISTERS / 2 ? IN_FLIGHT / 2 : IN_FLIGHT; }
+INLINE int in_flight(const walk *w) {
+    return w->count * IN_FLIGHT > REGISTERS / 2 ? IN_FLIGHT / 2 : IN_FLIGHT;
+}
 
 // Sums are built in levels, so that no accumulator takes more than this many terms.
 enum { CHUNK = 32, SHORT_ROW = 12 * LANES };
@@ -137,11 +166,16 @@ INLINE void sweep_long_row(const walk *w, flight *f, ptrdiff_t i) {
     while (j + n * LANES <= length) {
         flight chunk;
         take_off(w, &chunk, i, 1);
-        UNROLLED(u, n) UNROLLED(k, w->count) chunk.total[u][k] = neutral(w);
-        for (ptrdiff_t end = MIN(length, j + CHUNK * n * LANES); j + n * LANES <= end; j += n * LANES)
+        UNROLLED (u, n)
+            UNROLLED (k, w->count)
+                chunk.total[u][k] = neutral(w);
+        for (ptrdiff_t end = MIN(length, j + CHUNK * n * LANES); j + n * LANES <= end;
+             j += n * LANES)
             visit(w, &chunk, i, j, LANES, n, true);
-        UNROLLED(k, w->count) {
-            UNROLLED(u, n - 1) chunk.total[0][k] = combine(chunk.total[0][k], chunk.total[u + 1][k], w->mode & MAXIMUM);
+        UNROLLED (k, w->count) {
+            UNROLLED (u, n - 1)
+                chunk.total[0][k] =
+                    combine(chunk.total[0][k], chunk.total[u + 1][k], w->mode & MAXIMUM);
             f->total[0][k] = combine(f->total[0][k], chunk.total[0][k], w->mode & MAXIMUM);
         }
     }
@@ -152,15 +186,18 @@ INLINE void sweep_long_row(const walk *w, flight *f, ptrdiff_t i) {
 INLINE void sweep_along(const walk *w) {
     const fs_tile *t = &w->tile;
     const int most = MIN(in_flight(w), LANES);
-    FOR_ROWS(first, t) {
+    FOR_ROWS (first, t) {
         int i = 0, n = MIN(LANES, t->rows - first);
         vec totals[MAX_TERMS][LANES];
         flight f;
-        UNROLLED(k, w->count) totals[k][0] = neutral(w);
+        UNROLLED (k, w->count)
+            totals[k][0] = neutral(w);
         for (; t->classes <= SHORT_ROW && i + most <= n; i += most) {
             take_off(w, &f, first + i, most);
             finish_line(w, &f, first + i, 0, most);
-            UNROLLED(u, most) UNROLLED(k, w->count) totals[k][i + u] = f.total[u][k];
+            UNROLLED (u, most)
+                UNROLLED (k, w->count)
+                    totals[k][i + u] = f.total[u][k];
         }
         for (; i < n; i++) {
             take_off(w, &f, first + i, 1);
@@ -168,24 +205,29 @@ INLINE void sweep_along(const walk *w) {
                 finish_line(w, &f, first + i, 0, 1);
             else
                 sweep_long_row(w, &f, first + i);
-            UNROLLED(k, w->count) totals[k][i] = f.total[0][k];
+            UNROLLED (k, w->count)
+                totals[k][i] = f.total[0][k];
         }
-        UNROLLED(k, w->count) set(t, w->slot + k, first, w->mode & MAXIMUM ? fold_maxima(totals[k], n) : fold_sums(totals[k], n));
+        UNROLLED (k, w->count)
+            set(t, w->slot + k, first,
+                w->mode & MAXIMUM ? fold_maxima(totals[k], n) : fold_sums(totals[k], n));
     }
 }
 
-INLINE void sweep_columns(const walk *w, ptrdiff_t first, ptrdiff_t end, ptrdiff_t j, ptrdiff_t lanes, int n) {
+INLINE void sweep_columns(const walk *w, ptrdiff_t first, ptrdiff_t end, ptrdiff_t j,
+                          ptrdiff_t lanes, int n) {
     const fs_tile *t = &w->tile;
     flight f;
     take_off(w, &f, j, n);
     for (ptrdiff_t i = first; i < end; i++)
         visit(w, &f, i, j, lanes, n, false);
-    UNROLLED(u, n) UNROLLED(k, w->count) {
-        vec total = f.total[u][k];
-        if (first)
-            total = combine(get(t, w->slot + k, j + u * LANES), total, w->mode & MAXIMUM);
-        set(t, w->slot + k, j + u * LANES, total);
-    }
+    UNROLLED (u, n)
+        UNROLLED (k, w->count) {
+            vec total = f.total[u][k];
+            if (first)
+                total = combine(get(t, w->slot + k, j + u * LANES), total, w->mode & MAXIMUM);
+            set(t, w->slot + k, j + u * LANES, total);
+        }
 }
 
 // Lines are classes, and each lane holds a row: nothing is reduced across lanes.

@@ -17,7 +17,8 @@
 #define v_sqrt OP(sqrt)
 
 INLINE __m256i first_bytes(ptrdiff_t bytes) {
-    return _mm256_cmpgt_epi32(_mm256_set1_epi32(bytes), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(bytes),
+                              _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
 }
 
 #define v_load_bytes v_load_bytes

@@ -40,7 +40,8 @@ INLINE vec v_product_minus(vec a, vec b, vec c) {
 
 #ifndef v_sqrt
 INLINE vec v_sqrt(vec x) {
-    UNROLLED(i, LANES) x[i] = __builtin_sqrt(x[i]);
+    UNROLLED (i, LANES)
+        x[i] = __builtin_sqrt(x[i]);
     return x;
 }
 #endif
@@ -73,14 +74,18 @@ INLINE vec v_load_bytes(const void *p, ptrdiff_t bytes) {
         __builtin_memcpy(&v, p, bytes);
         return v;
     }
-    UNROLLED(i, LANES) if (i * SIZE < bytes) __builtin_memcpy((real *)&v + i, (real *)p + i, SIZE);
+    UNROLLED (i, LANES)
+        if (i * SIZE < bytes)
+            __builtin_memcpy((real *)&v + i, (real *)p + i, SIZE);
     return v;
 }
 INLINE void v_store_bytes(void *p, vec v, ptrdiff_t bytes) {
     if (bytes % SIZE)
         __builtin_memcpy(p, &v, bytes);
     else
-        UNROLLED(i, LANES) if (i * SIZE < bytes) __builtin_memcpy((real *)p + i, (real *)&v + i, SIZE);
+        UNROLLED (i, LANES)
+            if (i * SIZE < bytes)
+                __builtin_memcpy((real *)p + i, (real *)&v + i, SIZE);
 }
 #endif
 

@@ -6,9 +6,23 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED(i, n) _Pragma("GCC unroll 32") for (int i = 0, i##_end = (n); i < i##_end; i++)
 // Runs the statement with `name` as a compile-time constant equal to `value`, in 1..most.
-#define WITH_CONSTANT(name, value, most, ...) switch (value) { FOUR_CASES(name, 0, most, __VA_ARGS__) FOUR_CASES(name, 4, most, __VA_ARGS__) FOUR_CASES(name, 8, most, __VA_ARGS__) FOUR_CASES(name, 12, most, __VA_ARGS__) }
-#define FOUR_CASES(name, k, ...) ONE_CASE(name, k + 1, __VA_ARGS__) ONE_CASE(name, k + 2, __VA_ARGS__) ONE_CASE(name, k + 3, __VA_ARGS__) ONE_CASE(name, k + 4, __VA_ARGS__)
-#define ONE_CASE(name, k, most, ...) case k: if (k <= most) { const int name = k; __VA_ARGS__; } break;
+#define WITH_CONSTANT(name, value, most, ...)                                                      \
+    switch (value) {                                                                               \
+        FOUR_CASES(name, 0, most, __VA_ARGS__)                                                     \
+        FOUR_CASES(name, 4, most, __VA_ARGS__)                                                     \
+        FOUR_CASES(name, 8, most, __VA_ARGS__) FOUR_CASES(name, 12, most, __VA_ARGS__)             \
+    }
+#define FOUR_CASES(name, k, ...)                                                                   \
+    ONE_CASE(name, k + 1, __VA_ARGS__)                                                             \
+    ONE_CASE(name, k + 2, __VA_ARGS__)                                                             \
+    ONE_CASE(name, k + 3, __VA_ARGS__) ONE_CASE(name, k + 4, __VA_ARGS__)
+#define ONE_CASE(name, k, most, ...)                                                               \
+    case k:                                                                                        \
+        if (k <= most) {                                                                           \
+            const int name = k;                                                                    \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+        break;
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
