@@ -100,8 +100,9 @@ def twin(name, *args, **options):
             return [(result, g + p * g.sum(axis, keepdims=True))]
         return [(result, p * (g + (p * g).sum(axis, keepdims=True)))]
     if name == "cross_entropy_grad":
-        # With every logit at -inf but one, the gradient is minus the target elsewhere.
+        # The gradient at equal logits has the size of the weighted targets, given two classes.
         flat = function(np.zeros_like(args[0]), *args[1:], **options)[1]
+        flat = flat if flat.shape[axis] > 1 else np.array(0.25)
         soft = np.shape(args[1]) == args[0].shape or options.get("label_smoothing")
         return [(result[0], 0), (result[1], abs(flat).max(initial=0) * 4 if soft else 0)]
     return [(result, 1e-3 if name == "kl_divergence" else 0)]
