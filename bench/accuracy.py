@@ -11,8 +11,6 @@ from cases import Case
 from harness import in_process, print_header, print_row
 from libraries import CALLS, PEERS
 
-from fastsoftmax import reference
-
 
 @dataclass(frozen=True)
 class Confident(Case):
@@ -25,13 +23,23 @@ class Confident(Case):
         return [x, *(0 * y for y in labels)], options
 
 
+def exact_result(case: Case) -> np.ndarray:
+    """Even long double needs the maximum's own 1 left out of the sum."""
+    (x, *labels), _ = case.inputs()
+    z = x.astype(np.longdouble) - x.max(axis=1, keepdims=True)
+    log_p = z - np.log1p((np.exp(z) * (z < 0)).sum(axis=1, keepdims=True))
+    if not labels:
+        return log_p if case.function == "log_softmax" else np.exp(log_p)
+    labelled = labels[0][:, None] == np.arange(x.shape[1])
+    return np.where(labelled, np.expm1(log_p), np.exp(log_p)) / len(x)
+
+
 def error(library: str, case: Case) -> str:
     call = next(CALLS[library](case), None)
     if call is None:
         return "-"
-    (x, *labels), _ = case.inputs()
-    results = call(), getattr(reference, case.function)(x.astype(np.longdouble), *labels)
-    result, exact = (np.ravel(r[-1] if isinstance(r, tuple) else r) for r in results)
+    result, exact = call(), exact_result(case).ravel()
+    result = np.ravel(result[-1] if isinstance(result, tuple) else result)
     normal = abs(exact) > 1e-37
     return f"{float(abs(result[normal] / exact[normal] - 1).max()):.0e}"
 

@@ -120,7 +120,8 @@ class FusedLoss(Function):
         _, *inputs = ctx.saved_tensors
         (_, fused, options, theirs), grads = ctx.recipe, ctx.grads
         ctx.grads = None  # the caller may keep and change them, so they are handed over only once
-        if torch.is_grad_enabled() or not torch._C._has_storage(grad):
+        ordinary = not torch.is_grad_enabled() and torch._C._has_storage(grad)
+        if not ordinary or (grads is None and not grad.isfinite().all()):
             return None, None, *through_pytorch(theirs, inputs, grad)
         if grads is None:
             return None, None, *recomputed(fused, options, inputs, grad)
@@ -144,10 +145,8 @@ def recomputed(
         arrays = [to_numpy(t.float() if t.dtype == torch.float16 else t) for t in inputs]
         grads = fused(*arrays, **options)[1 : len(inputs) + 1]
         return [to_tensor(g).mul_(grad).to(grad.dtype) for g in grads]
-    # The rows' own factors are sample weights, which must be finite and not negative.
+    # The rows' own factors are sample weights, which must not be negative.
     arrays, factors = [to_numpy(t) for t in inputs], grad.double().numpy()
-    if not np.isfinite(factors).all():
-        return [torch.full_like(t, torch.nan) for t in inputs]
 
     def part(weights: Any) -> list[Tensor]:
         grads = fused(*arrays, **options, sample_weight=np.maximum(weights, 0))

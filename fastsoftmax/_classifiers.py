@@ -65,7 +65,10 @@ class LikelihoodClassifier(AffineClassifier):
             if self.coef_.shape[1] != model.columns or not np.array_equal(self.classes_, classes):
                 raise ValueError("warm_start needs the same features and classes as the last fit")
             b = self.intercept_ + (0 if centre is None else (self.coef_ * centre).sum(axis=1))
-            return model.join(self.coef_.T, b * model.intercept).astype(float)
+            w = self.coef_.astype(float)
+            if model.ignores_shift:  # steps never change the sums over the classes
+                w, b = w - (0 if problem.l1 else w.mean(axis=0)), b - b.mean()
+            return model.join(w.T, b * model.intercept)
         theta = np.zeros(model.size)
         if model.intercept:
             # About the best constant model. A very rare class starts higher, since its curvature

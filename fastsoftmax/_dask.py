@@ -13,7 +13,7 @@ from dask.base import get_scheduler
 from sklearn.utils import check_array
 
 from ._fit.data import FLOATS, make_rows, physical_memory
-from ._fit.targets import Census, Chunk
+from ._fit.targets import Census, Chunk, refuse_masked
 
 FAN_IN = 16
 
@@ -69,6 +69,7 @@ def _total(parts: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
 
 
 def _chunk(X: Any, y: Any, sample_weight: Any) -> Chunk:
+    refuse_masked(X, "X")
     return Chunk(
         check_array(X, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False), y, sample_weight
     )

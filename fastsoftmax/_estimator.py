@@ -16,7 +16,7 @@ from ._features import Features
 from ._fit.data import FLOATS, InMemory, physical_memory
 from ._fit.model import Array, Loss, Model
 from ._fit.problem import Problem
-from ._fit.targets import Census, check_weights
+from ._fit.targets import Census, count_right, refuse_masked
 from ._passes import Step, prefers_fortran, run_pass
 
 PLAIN = (np.ndarray, sparse.csr_array, sparse.csr_matrix)  # what needs no conversion
@@ -25,6 +25,10 @@ SOLVER_VECTORS = 12  # float64 copies of the parameters that a fit holds at once
 
 def is_dask(X: Any) -> bool:
     return "dask.array" in sys.modules and isinstance(X, sys.modules["dask.array"].Array)
+
+
+def has_named_classes(y: Any) -> bool:
+    return hasattr(y, "columns") and len(y.columns) > 1
 
 
 class AffineClassifier(ClassifierMixin, BaseEstimator):
@@ -50,8 +54,7 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
 
     def _check(self, X: Any, reset: bool) -> Any:
         """An array, CSR matrix or Dask array. The passes notice what is not finite."""
-        if np.ma.isMaskedArray(X) and np.ma.is_masked(X):
-            raise ValueError("X has masked entries; fill them or drop those rows")
+        refuse_masked(X, "X")
         if is_dask(X):
             from ._dask import by_rows
 
@@ -93,12 +96,15 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
         from_chunks: Any = InMemory
         if is_dask(X):
             from ._dask import Distributed as from_chunks
+        if named := has_named_classes(y):
+            y = y[sorted(y.columns)]
         data = from_chunks(X, y, sample_weight)
         census = data.census()
-        named = hasattr(y, "columns") and len(y.columns) > 1
         classes = np.asarray(y.columns) if named else census.classes
         class_weight = self._class_weight(classes, census)
         totals = census.totals * class_weight
+        if not np.isfinite(totals.sum()):
+            raise ValueError("the weights of the rows add up to infinity; scale them down")
         if not totals.any():
             raise ValueError("the weights of all rows are zero")
         if np.count_nonzero(totals) < 2:
@@ -218,37 +224,23 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
         -------
         float
         """
+        if has_named_classes(y) and set(y.columns) == set(self.classes_):
+            y = y[list(self.classes_)]
+        args = self._predicted_index(X), y, sample_weight, self.classes_
         if is_dask(X):
             from ._dask import sum_rows
 
-            right, total = sum_rows(
-                count_right, self._predicted_index(X), y, sample_weight, self.classes_
-            )
-        elif np.asarray(y).shape[1:] in [(), (1,)]:
-            return float(super().score(X, y, sample_weight))
+            right, total = sum_rows(count_right, *args)
         else:
-            right, total = count_right(self._predicted_index(X), y, sample_weight, self.classes_)
+            right, total = count_right(*args)
         return float(right / total)
-
-
-def count_right(index: Array, y: Any, sample_weight: Any, classes: Array) -> Array:
-    """The weight of the right predictions, and of all."""
-    y, weights = np.asarray(y), check_weights(sample_weight, len(index))
-    if y.shape[1:] in [(), (1,)]:
-        right, mass = classes[index] == y.ravel(), np.ones(len(y))
-    elif y.shape == (len(index), len(classes)):
-        right, mass = y[np.arange(len(y)), index], y.sum(axis=1)
-    else:
-        raise ValueError(
-            f"y has shape {y.shape}; expected ({len(index)}, {len(classes)}) or labels"
-        )
-    return (np.array([right, mass], float) * (1 if weights is None else weights)).sum(axis=1)
 
 
 def apply_layer(
     X: Any, coef: Array, intercept: Array, kernel: str | None, rate: float, width: int
 ) -> Array:
     dtype: Any = np.float32 if X.dtype == coef.dtype == np.float32 else np.float64
+    refuse_masked(X, "X")
     out = np.empty((X.shape[0], width), dtype)
     if len(out):
         if dtype == np.float32 and abs(intercept).max() > 64:

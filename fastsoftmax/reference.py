@@ -145,6 +145,13 @@ def cross_entropy_grad(
     return _loss(log_softmax(logits, axis), target, axis, True, **options)
 
 
+def linear_cross_entropy(
+    x: Array, weight: Array, target: ArrayLike, *, bias: Array | None = None, **options: Any
+) -> Any:
+    """The twin of `fastsoftmax.linear_cross_entropy`."""
+    return cross_entropy(x @ weight.T + (0 if bias is None else bias), target, **options)
+
+
 def linear_cross_entropy_grad(
     x: Array, weight: Array, target: ArrayLike, *, bias: Array | None = None, **options: Any
 ) -> tuple[Any, Array, Array, Array | None]:
@@ -174,3 +181,21 @@ def kl_divergence(
     undefined = np.isnan(log_q).any(axis)
     kl = _times(np.exp(log_p), log_p - log_q).sum(axis) / (float(np.log(base)) if base else 1)
     return np.where(undefined, np.nan, kl)
+
+
+def log_probit(x: ArrayLike, axis: int = -1, *, sigma: float = 1.0) -> Array:
+    """The twin of `fastsoftmax.log_probit`, for finite rows: a sum over a fine grid, in float64."""
+    from scipy.special import log_ndtr
+
+    def of_row(o: Array, step: float = 0.02) -> Array:
+        z = np.arange((o.min() + o.max()) / 2 - 9, o.max() + 12, step)[:, None] - o
+        log_cdf = log_ndtr(z)
+        terms = log_cdf.sum(axis=1, keepdims=True) - log_cdf - z * z / 2
+        return logsumexp(terms, axis=0) + np.log(step / np.sqrt(2 * np.pi))
+
+    return np.apply_along_axis(of_row, axis, np.asarray(x, float) / sigma)
+
+
+def probit(x: ArrayLike, axis: int = -1, *, sigma: float = 1.0) -> Array:
+    """The twin of `fastsoftmax.probit`."""
+    return np.exp(log_probit(x, axis, sigma=sigma))

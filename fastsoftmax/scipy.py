@@ -130,7 +130,8 @@ def entropy(
     ndarray or scalar
     """
     try:
-        if nan_policy == "propagate" and not (keepdims and axis is None):
+        whole = axis is None and not keepdims and (qk is None or np.shape(pk) == np.shape(qk))
+        if nan_policy == "propagate" and (whole or axis not in (None, ())):
             if qk is None:
                 result = _functions.entropy(_plain(pk), axis, base=base)
             else:

@@ -83,7 +83,7 @@ def _options(
     if weight is not None:
         if weight.dtype != dtype or weight.requires_grad or not covered(weight):
             raise TypeError
-        options["class_weight"] = to_numpy(weight)
+        options["class_weight"] = to_numpy(weight).copy()  # it may change before the backward pass
     if not soft:
         if target.dtype != torch.int64 or not target.is_cpu:
             raise TypeError

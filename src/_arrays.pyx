@@ -58,8 +58,8 @@ cdef cnp.ndarray as_array(object value, str name):
                 array = value.to_numpy(np.float64, na_value=np.nan)  # mixed or nullable columns
     if type_of(array) < 0 and not cnp.PyArray_ISINTEGER(array):
         raise TypeError(
-            f"{name} has dtype {array.dtype}; expected float16, bfloat16, float32, float64, "
-            "integers or bools"
+            f"{name} has dtype {array.dtype} (from {type(value).__name__}); expected a dense array "
+            "of float16, bfloat16, float32, float64, integers or bools"
         )
     return array if is_native(array) else array.astype(array.dtype.newbyteorder("="))
 

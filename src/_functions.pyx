@@ -12,7 +12,7 @@ from ._arrays cimport (
 )
 from ._batch cimport MASK, OUT, RESULT, SIGN, X, Y
 from .kernels cimport (
-    FS_BOOL, FS_ENTROPY, FS_ENTROPY_OF_PROBS, FS_F32, FS_F64, FS_KL, FS_KL_OF_PROBS, FS_LOG_PROBIT,
+    FS_BOOL, FS_ENTROPY, FS_ENTROPY_OF_PROBS, FS_F64, FS_KL, FS_KL_OF_PROBS, FS_LOG_PROBIT,
     FS_LOG_SOFTMAX, FS_LOG_SOFTMAX_BACKWARD, FS_LOGSUMEXP, FS_PROBIT, FS_SIGNED_LOGSUMEXP,
     FS_SOFTMAX, FS_SOFTMAX_BACKWARD,
 )
@@ -226,7 +226,7 @@ def logsumexp(x, axis=-1, *, out=None, where=None, b=None, keepdims=False, retur
         array = widened(array, "x", weights, "b")
     start_call(
         &call, FS_LOGSUMEXP if b is None else FS_SIGNED_LOGSUMEXP,
-        FS_F64 if dtype.type_num == cnp.NPY_FLOAT64 else FS_F32,
+        type_of(array) if b is None else FS_F64,  # weights can undo what float32's exp flushes
         array, parse_axes(axis, array.ndim),
     )
     present = presence(x, where)

@@ -51,7 +51,7 @@ cdef struct Build:
     const double *row_centres  # one for each row
     char *grams
     char *scratch
-    Py_ssize_t capacity, parts, first_task, pitch, scratch_bytes
+    Py_ssize_t capacity, parts, rounds, round, first_task, pitch, scratch_bytes
 
 
 cdef void scale(floating *x, Py_ssize_t n, double factor) noexcept nogil:
@@ -64,7 +64,8 @@ cdef void build_part(void *context, Py_ssize_t task, int worker) noexcept nogil:
     task += b.first_task
     cdef Py_ssize_t k = task // b.parts, part = task % b.parts
     cdef Py_ssize_t d = b.x.columns, size = b.kernels.size
-    cdef Py_ssize_t at = b.counts[k] * part // b.parts, end = b.counts[k] * (part + 1) // b.parts
+    cdef Py_ssize_t piece = part * b.rounds + b.round, pieces = b.parts * b.rounds
+    cdef Py_ssize_t at = b.counts[k] * piece // pieces, end = b.counts[k] * (piece + 1) // pieces
     cdef Py_ssize_t depth, i, run
     cdef const Py_ssize_t *rows = b.rows + k * b.capacity
     cdef const double *weights = b.weights + k * b.capacity
@@ -127,10 +128,13 @@ cdef object build_all(
     cdef cnp.ndarray grams = np.zeros((classes, b.parts, d, d), dtype)
     cdef cnp.ndarray scratch = np.empty(team * b.scratch_bytes + 64, np.uint8)
     b.grams, b.scratch, b.first_task = grams.data, aligned(scratch.data), 0
-    while b.first_task < classes * b.parts:  # in rounds that let Ctrl-C through
+    b.rounds = 1 + <Py_ssize_t>(time / b.parts / 2e8)
+    while b.first_task < classes * b.parts:  # in stints that let Ctrl-C through
         tasks = min(classes * b.parts - b.first_task, team * (1 + <Py_ssize_t>(2e8 / (time + 1))))
-        with nogil:
-            parallel_for(build_part, &b, tasks, team)
-        PyErr_CheckSignals()
+        for number in range(b.rounds):
+            b.round = number
+            with nogil:
+                parallel_for(build_part, &b, tasks, team)
+            PyErr_CheckSignals()
         b.first_task += tasks
     return grams[:, 0] if b.parts == 1 else grams.sum(axis=1)

@@ -102,6 +102,11 @@ def test_signed_weights(pad):
     assert np.isnan(fs.logsumexp(pad([0, 0]), b=pad([1, -2], fill=1)))
 
 
+def test_weights_that_undo_an_underflow(pad):
+    x, b = pad([0, -90], np.float32), pad([1e-20, 1e20], np.float32, 0)
+    assert_allclose(fs.logsumexp(x, b=b), log(1e-20 + 1e20 * exp(-90)), 1e-6)
+
+
 def test_soft_label_of_zero_on_minus_infinity(pad):
     loss, grad = fs.cross_entropy_grad(pad([1, 1, -inf]), pad([0.5, 0.5, 0], fill=0))
     assert_allclose(loss, LN2)

@@ -63,6 +63,8 @@ def test_errors():
         fs.SoftmaxClassifier().fit(x, Y[1:])
     with pytest.raises(ValueError, match="NaN"):
         fs.SoftmaxClassifier().fit(da.where(x == 16, np.nan, x), Y)
+    with pytest.raises(ValueError, match="masked"):
+        fs.SoftmaxClassifier().fit(da.ma.masked_equal(x, 16), Y)
     with pytest.raises(ValueError, match="expecting 64 features"):
         fs.SoftmaxClassifier().fit(x, Y).predict(x[:, 1:])
 

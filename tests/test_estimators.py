@@ -111,8 +111,20 @@ def test_counts_are_labelled_rows(model, class_weight, classes):
 
 
 def test_a_frame_of_counts_names_the_classes():
-    y = pd.get_dummies(np.array(["x", "y", "z"])[Y])
-    assert SoftmaxClassifier().fit(X, y).predict(X[[0, -1]]).tolist() == ["x", "z"]
+    y = pd.get_dummies(np.array(["z", "x", "y"])[Y])[["z", "x", "y"]]
+    model = SoftmaxClassifier().fit(X, y)
+    assert model.classes_.tolist() == ["x", "y", "z"]
+    assert model.predict(X[[0, -1]]).tolist() == ["z", "y"]
+    assert model.score(X, y) == model.score(X, y.idxmax(axis=1)) > 0.9
+
+
+def test_unusual_labels_fit_and_score():
+    expected = SoftmaxClassifier().fit(X, Y).score(X, Y)
+    text, one_hot = Y.astype(str).astype(np.dtypes.StringDType()), sparse.csr_array(np.eye(3)[Y])
+    for y in Y.astype(object), Y.astype("S"), text, pd.cut(Y, 3), one_hot:
+        assert SoftmaxClassifier().fit(X, y).score(X, y) == expected
+    with pytest.raises(ValueError, match="the classes are like"):
+        SoftmaxClassifier().fit(X, Y).score(X, text)
 
 
 @each_model
@@ -142,6 +154,8 @@ CORRUPT.indices[-1] = 4
         ("continuous", (X, X[:, 0])),
         ("NaN", (X, np.where(Y, Y, np.nan))),
         ("missing", (X, np.where(Y, "a", None))),
+        ("missing", (X, ["a"] * 75 + ["b"] * 74 + [np.nan])),
+        ("masked", (X, Y, np.ma.masked_equal(Y, 0))),
         ("inconsistent", (X, Y[1:])),
         ("must not be negative", (X, Y, Y - 1)),
         ("must not be negative", (X, X - 1)),

@@ -21,7 +21,9 @@ def compare(n, d, q, dtype, rng, layouts="CC"):
     expected = reference.linear_cross_entropy_grad(*wide, **options)
     results = fs.linear_cross_entropy_grad(x, w, target, **options)
     loss = fs.linear_cross_entropy(x, w, target, **options)
-    for result, value in zip([loss, *results], [expected[0], *expected], strict=True):
+    for result, value in zip(
+        [loss, *results], [reference.linear_cross_entropy(*wide, **options), *expected], strict=True
+    ):
         if value is None:
             assert result is None
         else:

@@ -6,13 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 import fastsoftmax as fs
-
-
-def on_a_fine_grid(x):
-    z = np.arange(x.min() / 2 + x.max() / 2 - 9, x.max() + 12, 0.02)[:, None] - x
-    log_cdf = special.log_ndtr(z)
-    terms = log_cdf.sum(axis=1, keepdims=True) - log_cdf - z * z / 2
-    return special.logsumexp(terms, axis=0) + np.log(0.02 / np.sqrt(2 * np.pi))
+from fastsoftmax import reference
 
 
 def test_known_values(isa):
@@ -45,12 +39,13 @@ def test_against_mpmath():
 def test_the_stated_bound(isa, classes, spread):
     x = spread * np.random.default_rng(classes).standard_normal((3, classes))
     x[1, 1:], x[2, 1:] = x[1, 0] + spread, x[2, 0] - spread / 2  # one behind all, and one ahead
-    assert_allclose(fs.log_probit(x), [on_a_fine_grid(row) for row in x], 0, 1e-7)
+    assert_allclose(fs.log_probit(x), reference.log_probit(x), 0, 1e-7)
 
 
 def test_against_simulation():
     x, noise = np.array([1, 0, 0.5, -2]), np.random.default_rng(0).standard_normal((400_000, 4))
     assert_allclose(fs.probit(x, sigma=2), np.bincount((x + 2 * noise).argmax(1)) / 4e5, 0, 3e-3)
+    assert_allclose(fs.probit(x, sigma=2), reference.probit(x, sigma=2), 1e-7)
 
 
 def test_extremes(isa):

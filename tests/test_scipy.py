@@ -33,7 +33,14 @@ def test_same_results_types_and_errors(name):
         "entropy": [{"qk": X[::-1]}, {"base": 2, "keepdims": True}, {"nan_policy": "omit"}],
     }
     for x in inputs:
-        for options in [{}, {"axis": 1}, {"axis": (0, 2)}, {"axis": 5}, *extras.get(name, [])]:
+        for options in [
+            {},
+            {"axis": 1},
+            {"axis": (0, 2)},
+            {"axis": 5},
+            {"axis": ()},
+            *extras.get(name, []),
+        ]:
             result, expected = outcome(mine, x, **options), outcome(theirs, x, **options)
             assert type(result) is type(expected), (x, options)
             if not isinstance(expected, Exception):

@@ -218,3 +218,29 @@ def test_least_squares_is_ridge(data, fit_intercept):
         np.average(((outputs - one_hot) ** 2).mean(1), weights=weights), 1e-4
     )
     assert not hasattr(model, "predict_proba")
+
+
+@pytest.mark.parametrize("size", [1e7, -1e7, 1e11, -1e11])
+@pytest.mark.parametrize("shape", [(20_000, 60, 2), (1500, 120, 3), (300, 4, 3)])
+def test_one_outlying_cell_does_not_hide_its_column(shape, size):
+    X, y = simulate(*shape)
+    X[0, 0] = size
+    model = SoftmaxClassifier().fit(X, y)
+    _, g, _ = loss_gradient(model, X, y)
+    assert ((g + model.coef_) ** 2).sum() / 2 < 1e-4 * model.loss_curve_[-1]
+
+
+@pytest.mark.parametrize("data", [WINE, DIGITS])
+@pytest.mark.parametrize(("ratio", "unit"), [(1, 1), (0.5, 1), (0, 0.01)])
+def test_a_warm_start_from_another_problem(data, ratio, unit):
+    X, y = data
+    model = SoftmaxClassifier(l1_ratio=ratio, warm_start=True).fit(X * unit, y)
+    assert_optimal(model.set_params(l1_ratio=0).fit(X, y), X, y)
+
+
+def test_no_warning_where_only_rounding_is_left():
+    X, y = simulate(3000, 40, 4)
+    X[:, 0] = 1.7e9 + 1e6 * X[:, 0]  # timestamps
+    dense, csr = (SoftmaxClassifier(l1_ratio=1).fit(A, y) for A in (X, sparse.csr_array(X)))
+    assert csr.loss_curve_[-1] == pytest.approx(dense.loss_curve_[-1], rel=1e-8)
+    assert SoftmaxClassifier(tol=0).fit(*DIGITS).n_iter_ < 50

@@ -102,6 +102,12 @@ def test_backward_twice_and_after_a_change():
         loss.backward()
 
 
+def test_an_infinite_factor_on_an_ignored_row():
+    x, y = torch.randn(2, 3, requires_grad=True), torch.tensor([-100, 1])
+    losses = (module.cross_entropy(x, y, reduction="none").sqrt().sum() for module in (ours, F))
+    torch.testing.assert_close(*(torch.autograd.grad(loss, x) for loss in losses))
+
+
 def test_what_is_left_to_pytorch():
     x, y = torch.randn(4, 3), torch.tensor([0, 2, 1, 1])
     assert ours.softmax(x.to("meta"), 1).device.type == "meta"

@@ -90,9 +90,15 @@ class Smooth:
         return dot(r, self.preconditioner.solver(r.dtype)(r))
 
     def settled(self, theta: Array, gradient: Array, tol: float, value: float) -> bool:
-        """Whether a small estimate of the gap can be believed. The penalty alone bounds the gap."""
-        g = gradient[: -self.model.outputs]
-        return dot(g, g) <= 2 * self.problem.l2 * tol * value or not self.preconditioner.sharpen()
+        """Whether a small estimate of the gap can be believed.
+
+        It cannot if one outlier supplies a column's curvature, or if the diagonal hides nearly
+        dependent columns. The penalty's own curvature gives a bound that holds regardless.
+        """
+        g, allowed = gradient[: -self.model.outputs], 2 * self.problem.l2 * tol * value
+        if dot(g, g) <= allowed:
+            return True
+        return not self.preconditioner.sharpen() and (dot(g, g) <= 100 * allowed or not allowed)
 
     def find(self, theta: Array, gradient: Array, point: Array, forcing: float) -> Direction:
         """`point` is theta in the type that Hessian products are to use."""

@@ -11,6 +11,10 @@ from .model import Array
 from .orthant import Orthant
 from .problem import Problem
 
+MOST_STALLS = 8
+OPTIMAL = "optimal"
+OUT_OF_STEPS = "it used up max_iter={}, about {:.1e} (relative) above it"
+ROUNDING = "rounding errors stopped it; X may be very badly conditioned"
 SEPARATION = (
     "there is none. The classes show separation, so without a penalty the coefficients grow "
     "without bound; use a finite C"
@@ -52,6 +56,33 @@ def search(problem: Problem, start: Iterate, direction: Direction) -> Iterate:
     return start
 
 
+def verdict(
+    method: Smooth, now: Iterate, point: Array, direction: Direction, left: float, tol: float
+) -> str | None:
+    """OPTIMAL, SEPARATION, or None to go on. `left` estimates what there is left to gain."""
+    problem = method.problem
+    unpenalised = not (problem.l1 or problem.l2)
+    if unpenalised and now.value < 1e-8 * problem.count:
+        return SEPARATION
+    if now.dtype != np.float64:
+        return None
+    goal = max(tol**3 if problem.small else tol / 10, 1e-20) * now.value
+    near = (
+        left <= goal
+        and direction.solved
+        and method.settled(now.theta, now.gradient, tol, now.value)
+    )
+    if near and left < tol / 100 and not unpenalised:  # too little to move any row
+        return OPTIMAL
+    spent = unpenalised and max(direction.gain, left) < 1e-10 * now.value
+    if not (near or spent):
+        return None
+    outputs, probabilities = problem.rows.movement(point, direction.step.astype(point.dtype))
+    if unpenalised and outputs > 0.1:  # with separation, steps that gain nothing do not shrink
+        return SEPARATION if spent else None
+    return OPTIMAL if near and probabilities**2 * left <= tol / 9 * direction.gain else None
+
+
 @np.errstate(over="ignore")  # of a wild trial step, which the search then shortens
 def minimise(
     problem: Problem,
@@ -62,10 +93,12 @@ def minimise(
 ) -> Result:
     """Bring the objective within `tol` (relative), and probabilities within its square root."""
     method = (Orthant if problem.l1 else Smooth)(problem)
-    now, curve = Iterate.at(problem, theta, problem.working_type), list[float]()
-    unpenalised, gap, stalls = not (problem.l1 or problem.l2), 1.0, 0
-    goal = max(tol**3 if problem.small else tol / 10, 1e-20)
-    while len(curve) < max_iter:
+    now = Iterate.at(problem, theta, problem.working_type)
+    if not now.value < 1.5 * problem.count * np.log(problem.model.classes):  # far worse than zeros
+        now = Iterate.at(problem, np.zeros_like(theta), problem.working_type)
+    curve: list[float] = []
+    gap, least_left, stalls = 1.0, np.inf, 0
+    while len(curve) < max_iter and stalls < MOST_STALLS:
         point = now.theta.astype(problem.working_type, copy=False)
         forcing = 1e-3 if problem.small else min(max(gap**0.25, 0.1), 0.3)
         direction = method.find(now.theta, now.gradient, point, forcing)
@@ -77,41 +110,18 @@ def minimise(
         curve.append(now.value)
         if report:
             report(len(curve), now.value, gap)
+        if reason := verdict(method, now, point, direction, left, tol):
+            return Result(now.theta, curve, None if reason is OPTIMAL else reason)
 
-        exact, step = now.dtype == np.float64, direction.step
-        if unpenalised and now.value < 1e-8 * problem.count:
-            return Result(now.theta, curve, SEPARATION)
-        near = (
-            exact
-            and gap <= goal
-            and direction.solved
-            and method.settled(now.theta, now.gradient, tol, now.value)
+        fell = now.value < last.value * (1 - 1e-14) or now.dtype != last.dtype
+        stalls, least_left = (
+            0 if fell or left < least_left / 2 else stalls + 1,
+            min(left, least_left),
         )
-        spent = exact and unpenalised and max(direction.gain, left) < 1e-10 * now.value
-        if near and left < tol / 100 and not unpenalised:  # too little to move any row
-            return Result(now.theta, curve)
-        if near or spent:
-            outputs, probabilities = problem.rows.movement(point, step.astype(point.dtype))
-            growing = unpenalised and outputs > 0.1
-            if growing and spent:  # the steps gain nothing, and yet do not shrink
-                return Result(now.theta, curve, SEPARATION)
-            if near and not growing and probabilities**2 * left <= tol / 9 * direction.gain:
-                return Result(now.theta, curve)
-
-        stalls = stalls + 1 if now.value >= last.value and now.dtype == last.dtype else 0
         if stalls and problem.single:
             problem.single, now = False, Iterate.at(problem, now.theta, np.float64)
-        elif stalls == 8:
-            short = gap > max(tol, 1e-14) or not method.settled(
-                now.theta, now.gradient, 1e-5, now.value
-            )
-            return Result(
-                now.theta,
-                curve,
-                "rounding errors stopped it; X may be very badly conditioned" if short else None,
-            )
         elif stalls and gap > tol:
             method.stalled()
-    return Result(
-        now.theta, curve, f"it used up max_iter={max_iter}, about {gap:.1e} (relative) above it"
-    )
+    if stalls < MOST_STALLS:
+        return Result(now.theta, curve, OUT_OF_STEPS.format(max_iter, gap))
+    return Result(now.theta, curve, ROUNDING if gap > 1e-12 else None)

@@ -1,10 +1,12 @@
 """From the y and the weights that users give to what `Rows` takes, one chunk at a time."""
 
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from .model import Array
@@ -37,9 +39,27 @@ class Census:
         )
 
 
+def refuse_masked(value: Any, name: str) -> None:
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; fill them or drop those rows")
+
+
+def check_target(y: Any, rows: int) -> Array:
+    """A vector of labels, or a matrix with several columns."""
+    refuse_masked(y, "y")
+    array = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    if array.shape[:1] != (rows,):
+        raise ValueError(f"X and y have inconsistent lengths: {rows} rows, and shape {array.shape}")
+    if isinstance(y, list) and array.dtype.kind == "U" and any(label != label for label in y):
+        raise ValueError("y has missing labels (NaN)")
+    plain = array.ndim == 1 or (array.ndim == 2 and array.shape[1] > 1)
+    return array if plain else column_or_1d(array, warn=True)
+
+
 def check_weights(sample_weight: Any, rows: int) -> Array | None:
     if sample_weight is None:
         return None
+    refuse_masked(sample_weight, "sample_weight")
     if np.ndim(sample_weight := np.asarray(sample_weight)) == 0:
         sample_weight = np.full(rows, sample_weight)
     weights = check_array(
@@ -56,10 +76,8 @@ class Chunk:
     """Some rows of a checked X, with their labels or counts and their weights."""
 
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
-        if np.ma.is_masked(y):
-            raise ValueError("y has masked entries; drop those rows")
-        y = np.asarray(y)
-        if y.ndim == 2 and y.shape[1] > 1:
+        y = check_target(y, X.shape[0])
+        if y.ndim == 2:
             self.target = check_array(y, dtype=np.float64, input_name="y")
             if self.target.min() < 0:
                 raise ValueError(
@@ -67,9 +85,7 @@ class Chunk:
                 )
             self.classes = np.arange(y.shape[1])
         else:
-            self.classes, self.target = encode(y if y.ndim == 1 else column_or_1d(y, warn=True))
-        if X.shape[0] != len(y):
-            check_consistent_length(X, y)
+            self.classes, self.target = encode(y)
         self.X, self.weights = X, check_weights(sample_weight, len(y))
 
     def __sizeof__(self) -> int:  # for Dask, which then moves the work rather than the data
@@ -120,10 +136,23 @@ def encode(y: Array) -> tuple[Array, Array]:
         raise ValueError(
             f"y mixes labels that cannot be compared, or has missing ones: {error}"
         ) from None
-    if y.dtype.kind in "fcO":
-        numbers = y.dtype.kind == "O" and not isinstance(classes[0], str)
-        values = check_array(
-            classes.tolist() if numbers else classes, ensure_2d=False, dtype=None, input_name="y"
-        )
-        check_classification_targets(np.repeat(values, 2))
+    if y.dtype.kind in "fcO" and isinstance(classes[0], Number):
+        values = check_array(classes.tolist(), ensure_2d=False, input_name="y")
+        check_classification_targets(np.repeat(values, 3))
     return classes, np.searchsorted(classes, y).astype(np.int32)
+
+
+def count_right(index: Array, y: Any, sample_weight: Any, classes: Array) -> Array:
+    """The weight of the rows whose class is classes[index], and of all rows."""
+    y, weights = check_target(y, len(index)), check_weights(sample_weight, len(index))
+    if y.ndim == 1:
+        if isinstance(y[0], str) != isinstance(classes[0], str):
+            raise ValueError(f"y has labels like {y[0]!r}, but the classes are like {classes[0]!r}")
+        right, mass = classes[index] == y, np.ones(len(y))
+    elif y.shape[1] == len(classes):
+        right, mass = y[np.arange(len(y)), index], y.sum(axis=1)
+    else:
+        raise ValueError(
+            f"y has {y.shape[1]} columns; expected one for each of {len(classes)} classes"
+        )
+    return (np.array([right, mass], float) * (1 if weights is None else weights)).sum(axis=1)
