@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import fastsoftmax.scipy as ours
 
+pytest.importorskip("scipy", minversion="1.17", reason="the adapter follows SciPy 1.17")
 THEIRS = {"softmax": special, "log_softmax": special, "logsumexp": special, "entropy": stats}
 X = np.arange(1, 25).reshape(2, 3, 4) % 7 + 1
 
