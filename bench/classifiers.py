@@ -168,12 +168,12 @@ def l1() -> None:
         "300x20, 4 classes",
         "500x5000, 5 classes",
         "200000x50, 2 classes",
-        "WordNet",
+        "sparse 20000x10000, 100 classes",
     ]:
         for ratio in (1.0, 0.5):
             seconds, value, _, _ = in_process("ours", ours, name, ratio)
             peer, reached = in_process(
-                "theirs", quiet_saga, name, ratio, value * (1 + GAP), max(5, 22 * seconds)
+                "theirs", quiet_saga, name, ratio, value * (1 + GAP), max(3, 24 * seconds)
             )
             over = "" if reached else "over "
             print_row(

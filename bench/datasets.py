@@ -84,7 +84,7 @@ SETS: dict[str, Callable[[], Data]] = {
     "500x5000, 5 classes": partial(synthetic, 500, 5000, 5),
     "200000x50, 2 classes": partial(synthetic, 200_000, 50, 2),
     "30000x100, 100 classes": partial(synthetic, 30_000, 100, 100),
-    "20000x64, 1000 classes": partial(synthetic, 20_000, 64, 1000),
-    "sparse 50000x20000, 100 classes": partial(synthetic, 50_000, 20_000, 100, 30),
-    "sparse 20000x2000, 1000 classes": partial(synthetic, 20_000, 2000, 1000, 20),
+    "10000x32, 1000 classes": partial(synthetic, 10_000, 32, 1000),
+    "sparse 20000x10000, 100 classes": partial(synthetic, 20_000, 10_000, 100, 30),
+    "sparse 8000x1000, 1000 classes": partial(synthetic, 8000, 1000, 1000, 20),
 }

@@ -19,14 +19,7 @@ IN_CACHE = [
     *[(5_000, 20), (1_000, 100), (400, 300), (128, 1_000)],
     *[(1, 50_257), (1, 262_144), (8, 50_257)],
 ]
-OUT_OF_CACHE = [
-    (20_000_000, 3),
-    (6_000_000, 10),
-    (600_000, 100),
-    (60_000, 1_000),
-    (1_024, 50_257),
-    (256, 262_144),
-]
+OUT_OF_CACHE = [(2**25 // width, width) for width in (3, 10, 100, 1_000, 50_257, 262_144)]
 GRID = [
     Case(function, shape, dtype)
     for function in FUNCTIONS
@@ -89,7 +82,7 @@ def plot() -> None:
     libraries = ["fastsoftmax", *PEERS, "stream"]
     figure, axes = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
     for ax, size, title in zip(
-        axes, (2**18, 2**26), ("In cache, 1 MB", "In memory, 256 MB"), strict=True
+        axes, (2**18, 2**25), ("In cache, 1 MB", "In memory, 128 MB"), strict=True
     ):
         times = [measure(Case("softmax", (size // w, w)), libraries) for w in widths]
         for name in libraries:

@@ -1,6 +1,6 @@
 """Every function, classifier method and adapter beside its fastest peer, on random inputs.
 
-python bench/sweep.py [--seed 0] [--cases 240] [--busy]
+python bench/sweep.py [--seed 0] [--cases 200] [--busy]
 """
 
 import argparse
@@ -120,7 +120,7 @@ def one_case(rng: np.random.Generator) -> tuple[str, str, float, float]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--cases", type=int, default=240)
+    parser.add_argument("--cases", type=int, default=200)
     parser.add_argument(
         "--busy", action="store_true", help="share the cores with two busy processes"
     )

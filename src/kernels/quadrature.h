@@ -38,7 +38,7 @@ static real log_slope(const real *o, ptrdiff_t q, ptrdiff_t j, real z, real *ben
     vec slopes = splat(0), bends = splat(0);
     for (ptrdiff_t l = 0; l < q; l += LANES) {
         ptrdiff_t n = MIN(LANES, q - l);
-        mask rival = v_first_lanes(n) & v_ne((vec){EACH_LANE()}, splat(j - l));
+        mask rival = v_first_lanes(n) & v_ne(LANE_PLACES, splat(j - l));
         normal at = normal_at(z - v_load(o + l, n));
         slopes += v_keep(rival, at.ratio);
         bends += v_keep(rival, at.bend);
@@ -94,7 +94,7 @@ static void lay_grid(grid *g, window w, const real *o, ptrdiff_t q, ptrdiff_t sk
     real step = w.to > w.from ? (w.to - w.from) / (g->vectors * LANES - 1) : w.step;
     g->log_step = v_log(splat(step))[0];
     for (int n = 0; n < g->vectors; n++) {
-        g->z[n] = w.from + step * ((vec){EACH_LANE()} + (real)(n * LANES));
+        g->z[n] = w.from + step * (LANE_PLACES + (real)(n * LANES));
         g->log_cdfs[n] = splat(0);
     }
     for (ptrdiff_t l = 0; l < q; l++)

@@ -16,7 +16,7 @@ typedef words mask;
 #define v_ne(a, b) ((mask)((a) != (b)))
 #define v_same_words(a, b) ((mask)((a) == (b)))
 INLINE vec v_select(mask m, vec a, vec b) { return (vec)((m & (words)a) | (~m & (words)b)); }
-INLINE mask v_first_lanes(ptrdiff_t n) { return v_lt((vec){EACH_LANE()}, splat(n)); }
+INLINE mask v_first_lanes(ptrdiff_t n) { return v_lt(LANE_PLACES, splat(n)); }
 INLINE mask v_is_set(flags f) { return (mask)(__builtin_convertvector(f, words) != 0); }
 #endif
 

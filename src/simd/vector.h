@@ -77,5 +77,6 @@ typedef uint8_t flags __attribute__((vector_size(LANES)));
 #endif
 
 #define LANE_NUMBERS ((words){EACH_LANE()})
+#define LANE_PLACES ((vec){EACH_LANE()})
 
 INLINE vec splat(real x) { return x - (vec){0}; }
