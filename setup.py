@@ -75,7 +75,7 @@ class Build(build_ext):
             probe.write_text(program)
             try:
                 objects = self.compiler.compile([str(probe)], folder, extra_postargs=compiling)
-                self.compiler.link_executable(objects, "probe", folder, extra_postargs=linking)
+                self.compiler.link_shared_object(objects, "probe", folder, extra_postargs=linking)
             except (CompileError, LinkError):
                 return False
         return True

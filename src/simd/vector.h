@@ -4,7 +4,14 @@
 #include "../kernels.h"
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED(i, n) _Pragma("GCC unroll 32") for (int i = 0, i##_end = (n); i < i##_end; i++)
+#if defined(__SANITIZE_ADDRESS__) // which would take far too long to compile
+#define UNROLL
+#elif defined(__clang__)
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define UNROLL _Pragma("GCC unroll 32")
+#endif
+#define UNROLLED(i, n) UNROLL for (int i = 0, i##_end = (n); i < i##_end; i++)
 // Runs the statement with `name` as a compile-time constant equal to `value`, in 1..most.
 #define WITH_CONSTANT(name, value, most, ...)                                                      \
     switch (value) {                                                                               \
