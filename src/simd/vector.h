@@ -7,6 +7,7 @@
 #if defined(__SANITIZE_ADDRESS__) // which would take far too long to compile
 #define UNROLL
 #elif defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed" // unrolling is only a request
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define UNROLL _Pragma("GCC unroll 32")
