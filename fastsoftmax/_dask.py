@@ -1,5 +1,6 @@
 """Dask arrays as training data: each chunk becomes a `Rows` on its worker, and only sums travel."""
 
+import copy
 import operator
 import uuid
 from collections.abc import Callable
@@ -65,7 +66,8 @@ def _total(parts: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
     fold = partial(reduce, combine)
     while len(parts) > FAN_IN:
         parts = [dask.delayed(fold)(parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
-    return fold(dask.compute(*parts, optimize_graph=False))
+    # What comes off the network may be read-only and misaligned, and one part alone is not added.
+    return copy.deepcopy(fold(dask.compute(*parts, optimize_graph=False)))
 
 
 def _chunk(X: Any, y: Any, sample_weight: Any) -> Chunk:

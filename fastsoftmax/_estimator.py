@@ -170,6 +170,15 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
             X = self._check(X, reset=False)
         outputs = len(self.coef_)
         width = outputs if kernel is None else len(self.classes_)
+        shapes = self.coef_.shape, self.intercept_.shape
+        if shapes != ((outputs, X.shape[1]), (outputs,)) or width not in (
+            outputs,
+            2 if outputs == 1 else outputs,
+        ):
+            raise ValueError(
+                f"coef_ and intercept_ have shapes {shapes}, "
+                "which do not fit together with X and classes_"
+            )
         layer = (self.coef_, self.intercept_, kernel, self._loss.rate(outputs), width)
         if is_dask(X):
             from ._dask import map_rows

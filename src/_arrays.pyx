@@ -195,7 +195,7 @@ cdef bint same_cells(cnp.ndarray a, cnp.ndarray b) noexcept:
         cnp.PyArray_BYTES(a) == cnp.PyArray_BYTES(b)
         and cnp.PyArray_TYPE(a) == cnp.PyArray_TYPE(b)
         and cnp.PyArray_SAMESHAPE(a, b)
-        and not memcmp(a.strides, b.strides, a.ndim * sizeof(cnp.npy_intp))
+        and not (a.ndim and memcmp(a.strides, b.strides, a.ndim * sizeof(cnp.npy_intp)))
     )
 
 

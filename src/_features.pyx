@@ -29,7 +29,7 @@ cdef class Features:
             self.source = array = as_floats(X, "X")
             self.matrix.dense, self.matrix.entries = view_of(array), array.size
         if centre is not None:
-            self.centre = array = np.ascontiguousarray(centre, np.float64)
+            self.centre = array = plain(centre, np.float64)
             self.matrix.centre = fs_flipped(view_of(array))
 
 

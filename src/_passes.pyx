@@ -12,6 +12,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isnan
 from libc.string cimport memset
 
+from ._arrays cimport as_array, as_floats
 from ._batch cimport (
     LABELS, MASK, OUT, RESULT, WEIGHTS, X, Y, Axis, Batch, add_axis, run_batch, start_batch,
 )
@@ -73,7 +74,7 @@ cdef class Step:
 
     Its input is ``X w + b`` if there is a `w`, or else `x`, or else the last step's output. Its
     second argument is `y`, or else that output if it has not been used. The caller vouches for
-    the arrays: aligned, with one row per row of X, and `weights` in float64.
+    the arrays: one row per row of X, and `weights` in float64.
     """
 
     cdef Action action
@@ -92,6 +93,9 @@ cdef class Step:
                 weights = np.broadcast_to(weights, rows)
             y = None if y is None else y.reshape(y.size // max(options.classes, 1), options.classes)
             labels, weights = [None if a is None else a.reshape(-1) for a in (labels, weights)]
+        # Arrays that have come over a network may be misaligned.
+        w, b, x, y = [None if a is None else as_floats(a, "an array") for a in (w, b, x, y)]
+        labels, weights = [None if a is None else as_array(a, "labels") for a in (labels, weights)]
         self.arrays = (w, b, x, y, out, labels, weights, losses, target)
         self.action = Action(
             KERNELS[kernel], options, view_of(w), fs_flipped(view_of(b)),

@@ -33,7 +33,7 @@ def test_a_cython_module(tmp_path):
     source = MODULE.format(p="s", real="float") + MODULE.format(p="d", real="double")
     (tmp_path / "caller.pyx").write_text(source)
     path = os.pathsep.join([str(tmp_path), str(Path(fs.__file__).parent.parent)])
-    command = [sys.executable, "-m", "Cython.Build.Cythonize", "-i", "caller.pyx"]
+    command = [sys.executable, "-m", "Cython.Build.Cythonize", "-qi", "caller.pyx"]
     subprocess.run(
         command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path, "CFLAGS": "-O0"}, check=True
     )

@@ -91,3 +91,5 @@ def test_a_cluster_that_loses_a_worker(monkeypatch):
         model = fs.SoftmaxClassifier(0.01).fit(lazy, da.from_array(Y, 450))
         assert len(sizes) > 7 and max(sizes) <= 650**2 / 2
         assert_allclose(model.predict_proba(lazy).compute(), expected, 0, 1e-3)
+        whole = fs.SoftmaxClassifier(0.01).fit(lazy.rechunk(-1), Y)
+        assert_allclose(whole.predict_proba(X), expected, 0, 1e-3)

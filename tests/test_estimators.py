@@ -110,6 +110,15 @@ def test_counts_are_labelled_rows(model, class_weight, classes):
     assert fitted.score(X, counts) == pytest.approx(expected.score(X[rows], labels))
 
 
+def test_coefficients_set_by_hand():
+    model = SoftmaxClassifier().fit(X, Y)
+    model.coef_ = lay_out(np.eye(3, 4, dtype=int), "misaligned")
+    assert_allclose(model.decision_function(X), X[:, :3] + model.intercept_)
+    model.coef_ = model.coef_[:, :2]
+    with pytest.raises(ValueError, match="do not fit together"):
+        model.predict(X)
+
+
 def test_a_frame_of_counts_names_the_classes():
     y = pd.get_dummies(np.array(["z", "x", "y"])[Y])[["z", "x", "y"]]
     model = SoftmaxClassifier().fit(X, y)

@@ -140,7 +140,7 @@ class Rows:
         n, outputs = len(self.target), len(rates)
         rows = np.empty((outputs, min(most, n)), np.intp)
         weights, counts = np.empty(rows.shape), np.zeros(outputs, np.intp)
-        phases = np.random.default_rng([seed, self.part or 0]).random(outputs)
+        rates, phases = rates.copy(), np.random.default_rng([seed, self.part or 0]).random(outputs)
         size = max(1, DRAW_ENTRIES // outputs)
         for first in range(0, n, size):
             diagonal = self._diagonal(theta, slice(first, first + size))
@@ -151,7 +151,7 @@ class Rows:
     def _diagonal(self, theta: Array, part: slice) -> Array:
         target, weights = self.target[part], None if self.weights is None else self.weights[part]
         if self.model.loss.curvature is None:
-            return (np.ones(len(target)) if weights is None else weights)[:, None]
+            return (np.ones(len(target)) if weights is None else weights.copy())[:, None]
         rows = self
         if len(target) < len(self.target):
             rows = Rows(self.model, self.X[part], target, weights, self.centre)
