@@ -27,7 +27,8 @@ class Case:
         rng, twists, name = np.random.default_rng(0), self.twists, self.function
 
         def logits() -> np.ndarray:
-            return rng.standard_normal(self.shape, np.float32) * (30 if "peaked" in twists else 3)
+            sample = rng.standard_normal(min(np.prod(self.shape), 1_000_003), np.float32)
+            return np.resize(sample * (30 if "peaked" in twists else 3), self.shape)
 
         x, classes = logits(), self.shape[self.axis]
         if "mostly -inf" in twists:
@@ -42,7 +43,7 @@ class Case:
             args = args if "logits" in twists else [reference.softmax(a, self.axis) for a in args]
         elif "soft" in twists:
             args.append(reference.softmax(logits(), self.axis))
-        args = [self.lay_out(a.astype(self.dtype)) for a in args]
+        args = [self.lay_out(a.astype(self.dtype, copy=False)) for a in args]
         if name.startswith("cross") and "soft" not in twists:
             args.append(rng.integers(classes, size=np.delete(self.shape, self.axis)))
         if "mask" in twists:

@@ -17,7 +17,9 @@ def seconds_per_call(call: Callable[[], Any], budget: float = 0.12) -> float:
     call()
     start = time.perf_counter()
     call()
-    repeats = max(1, int(budget / 24 / (time.perf_counter() - start)))
+    if (once := time.perf_counter() - start) > budget:
+        return once
+    repeats = max(1, int(budget / 24 / once))
     times, end = [], time.perf_counter() + budget
     while len(times) < 3 or time.perf_counter() < end:
         start = time.perf_counter()

@@ -93,3 +93,7 @@ def test_a_cluster_that_loses_a_worker(monkeypatch):
         assert_allclose(model.predict_proba(lazy).compute(), expected, 0, 1e-3)
         whole = fs.SoftmaxClassifier(0.01).fit(lazy.rechunk(-1), Y)
         assert_allclose(whole.predict_proba(X), expected, 0, 1e-3)
+        tall = np.random.default_rng(0).standard_normal((60_000, 40))  # this starts from a sample
+        labels = tall[:, :2].sum(axis=1) > np.random.default_rng(1).logistic(size=len(tall))
+        fits = (fs.SoftmaxClassifier().fit(A, labels) for A in (tall, da.from_array(tall, 20_000)))
+        assert_allclose(*(fit.coef_ for fit in fits), 0, 1e-4)

@@ -42,7 +42,7 @@ def fit_sample(rows: Rows, theta: Array, count: int, l2: float, l1: float) -> Ar
     problem = Problem(
         model, sample, len(X), X.size, False, X.dtype, rows.centre, l2 * share, l1 * share
     )
-    result = minimise(problem, theta, 0.03, 12)
+    result = minimise(problem, theta.copy(), 0.03, 12)  # off the network, it may be misaligned
     return theta if result.trouble else result.theta
 
 
