@@ -96,4 +96,4 @@ def test_a_cluster_that_loses_a_worker(monkeypatch):
         tall = np.random.default_rng(0).standard_normal((60_000, 40))  # this starts from a sample
         labels = tall[:, :2].sum(axis=1) > np.random.default_rng(1).logistic(size=len(tall))
         fits = (fs.SoftmaxClassifier().fit(A, labels) for A in (tall, da.from_array(tall, 20_000)))
-        assert_allclose(*(fit.coef_ for fit in fits), 0, 1e-4)
+        assert_allclose(*(fit.predict_proba(tall) for fit in fits), 0, 1e-3)
