@@ -149,10 +149,11 @@ def l2() -> None:
             )
             panels[name].set(title=name, xlabel="Seconds", ylim=(1e-7, 3))
             panels[name].grid(alpha=0.3)
+        if name == list(panels)[-1]:
+            axes[0].set_ylabel("Objective above the optimum, relative")
+            figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+            figure.savefig(Path(__file__).parent.parent / "docs" / "convergence.png", dpi=100)
     summarise("\nWhere scikit-learn takes over 50 ms", leads)
-    axes[0].set_ylabel("Objective above the optimum, relative")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    figure.savefig(Path(__file__).parent.parent / "docs" / "convergence.png", dpi=100)
 
 
 def quiet_saga(*args: Any) -> tuple[float, bool]:
