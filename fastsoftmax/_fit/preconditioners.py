@@ -16,6 +16,7 @@ from .problem import Problem
 Solve = Callable[[Array], Array]
 DIAGONAL, BLOCKS, FULL = range(3)
 BLOCKS_BYTES = 128 * 2**20
+MOST_DRAWN = 2**21  # rows, over all blocks, which keeps their lists from growing with the data
 
 
 class Preconditioner:
@@ -28,9 +29,8 @@ class Preconditioner:
         self.block_type = np.float32 if problem.single and d > 128 else np.float64
         size = np.dtype(self.block_type).itemsize
         per_row = d * d * size / 8 + 100 * d + 3000
-        self.sample = (
-            n if self.linear else int(max(6 * d, 2 * problem.product_cost / blocks / per_row))
-        )
+        affordable = min(2 * problem.product_cost / per_row, MOST_DRAWN) / blocks
+        self.sample = n if self.linear else int(max(6 * d, affordable))
         cost = blocks * (min(n, self.sample) * per_row + d**3 * size / 8 + 200 * n)
         fits = (
             blocks * d * d * size <= BLOCKS_BYTES * (4 if self.linear else 1)
