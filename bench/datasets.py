@@ -5,13 +5,21 @@
     for package in *.deb; do dpkg -x $package .; done
     export FASTSOFTMAX_DATA=$PWD
 
+Put Banking77's training set there too, as banking77.csv with the columns text and category. The
+embeddings are computed on first use, with models from Hugging Face, and kept in that folder.
+
+Banking77 was labelled by PolyAI (Casanueva et al., 2020; CC BY 4.0).
 Fashion-MNIST is Zalando's (MIT). Letter, Shuttle and Vehicle are from the UCI repository, as
 packaged in mlbench by Leisch and Dimitriadou. WordNet is Princeton University's.
 """
 
+import csv
 import gzip
 import os
+import subprocess
+import sys
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -20,10 +28,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn import datasets
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
+from sklearn.preprocessing import normalize
 
 Data = tuple[Any, np.ndarray]
 ROOT = Path(os.environ.get("FASTSOFTMAX_DATA", "/"), "usr")
+MINILM, DISTILBERT = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilbert-base-uncased"
 
 
 def fashion() -> Data:
@@ -42,14 +52,49 @@ def mlbench(name: str, label: str) -> Data:
     return np.array(frame.drop(columns=label), float, order="C"), np.array(frame[label].cat.codes)
 
 
+def wordnet_lines(*parts: str) -> list[str]:
+    files = [ROOT / f"share/wordnet/data.{part}" for part in parts]
+    return [line for path in files for line in path.read_text().splitlines() if line[0] != " "]
+
+
 def wordnet() -> Data:
     """From a word's gloss to its lexicographer file."""
-    files = [ROOT / f"share/wordnet/data.{part}" for part in ("noun", "verb", "adj", "adv")]
-    lines = [line for path in files for line in path.read_text().splitlines() if line[0] != " "]
+    lines = wordnet_lines("noun", "verb", "adj", "adv")
     X = TfidfVectorizer(min_df=2, sublinear_tf=True).fit_transform(
         s.split("|", 1)[1] for s in lines
     )
     return X, np.array([int(line.split()[1]) for line in lines])
+
+
+def hypernyms() -> Data:
+    """From a noun's gloss to its hypernym: up to 15 glosses for each of the 1,000 commonest."""
+    glosses = defaultdict(list)
+    for line in wordnet_lines("noun"):
+        if " @ " in line:
+            glosses[line.split(" @ ")[1].split()[0]].append(line.split("|", 1)[1])
+    groups = [texts[:15] for texts in sorted(glosses.values(), key=len, reverse=True)[:1000]]
+    labels = np.repeat(np.arange(len(groups)), [len(texts) for texts in groups])
+    return [text for texts in groups for text in texts], labels
+
+
+def banking77() -> Data:
+    with (ROOT.parent / "banking77.csv").open(newline="") as file:
+        texts, labels = zip(*list(csv.reader(file))[1:], strict=True)
+    return list(texts), np.unique(labels, return_inverse=True)[1]
+
+
+def vectorised(source: Callable[[], Data], vectoriser: Any) -> Data:
+    texts, y = source()
+    return vectoriser.fit_transform(texts), y
+
+
+def embedded(source: Callable[[], Data], model: str, unit: bool = False) -> Data:
+    (texts, y), kept = source(), ROOT.parent / f"{source.__name__}-{Path(model).name}.npy"
+    if not kept.exists():
+        command = [sys.executable, "-P", str(Path(__file__).with_name("embed.py")), model, str(kept)]
+        lines = "\n".join(" ".join(text.split()) for text in texts)
+        subprocess.run(command, input=lines, text=True, check=True)
+    return normalize(np.load(kept)) if unit else np.load(kept), y
 
 
 def synthetic(rows: int, columns: int, classes: int, per_row: int = 0, seed: int = 0) -> Data:
@@ -87,4 +132,16 @@ SETS: dict[str, Callable[[], Data]] = {
     "10000x32, 1000 classes": partial(synthetic, 10_000, 32, 1000),
     "sparse 20000x10000, 100 classes": partial(synthetic, 20_000, 10_000, 100, 30),
     "sparse 8000x1000, 1000 classes": partial(synthetic, 8000, 1000, 1000, 20),
+}
+
+# What people fit today: linear probes on embeddings, and text.
+PROBES: dict[str, Callable[[], Data]] = {
+    "Banking77 MiniLM": partial(embedded, banking77, MINILM),
+    "Banking77 MiniLM, unit rows": partial(embedded, banking77, MINILM, unit=True),
+    "Banking77 DistilBERT": partial(embedded, banking77, DISTILBERT),
+    "Hypernyms MiniLM, 1000 classes": partial(embedded, hypernyms, MINILM, unit=True),
+    "Banking77 TF-IDF": partial(vectorised, banking77, TfidfVectorizer()),
+    "Banking77 hashed": partial(
+        vectorised, banking77, HashingVectorizer(ngram_range=(1, 2), n_features=2**16)
+    ),
 }

@@ -110,6 +110,10 @@ class DaskRows:
     def pulled_in(self, columns: Array, limits: Array) -> "DaskRows":
         return self._derived(self.model, self._each(Rows.pulled_in, columns, limits))
 
+    def discounted(self, columns: Array, limits: Array, power: int) -> "DaskRows":
+        model = replace(self.model, loss=Softmax())
+        return self._derived(model, self._each(Rows.discounted, columns, limits, power))
+
     def loss_beyond(self, theta: Array, columns: Array, limits: Array) -> float:
         return gather(self._each(Rows.loss_beyond, theta, columns, limits), operator.add)
 

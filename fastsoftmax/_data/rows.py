@@ -194,6 +194,12 @@ class Rows:
         X = scales.divided(self.X, self.centre, scales.excess(self.X, self.centre, columns, limits))
         return Rows(self.model, X, self.target, self.weights, None, self.part)
 
+    def discounted(self, columns: Array, limits: Array, power: int) -> "Rows":
+        shares = scales.excess(self.X, self.centre, columns, limits) ** -power
+        weights = shares if self.weights is None else shares * self.weights
+        model = replace(self.model, loss=Softmax())
+        return Rows(model, self.X, self.target, weights, self.centre, self.part)
+
     def loss_beyond(self, theta: Array, columns: Array, limits: Array) -> float:
         beyond = 1.0 * (scales.excess(self.X, self.centre, columns, limits) > 1)
         weights = beyond if self.weights is None else beyond * self.weights

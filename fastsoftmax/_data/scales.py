@@ -78,8 +78,12 @@ def typical_logs(X: Matrix, centre: Array | None, columns: Array) -> Array:
 def excess(X: Matrix, centre: Array | None, columns: Array, limits: Array) -> Array:
     """By what factor each row exceeds the limits of these columns, or 1 if it does not."""
     if isinstance(X, np.ndarray):
-        cells = X[:, columns] - (0 if centre is None else centre[columns])
-        return (abs(cells) / limits).max(axis=1, initial=1)
+        factors = np.ones(len(X))
+        for j, limit in zip(columns, limits, strict=True):
+            np.maximum(
+                factors, abs(X[:, j] - (0 if centre is None else centre[j])) / limit, out=factors
+            )
+        return factors
     shares = sparse.csr_array(abs(X[:, columns])) * (1 / limits)
     return np.maximum(shares.max(axis=1).toarray().ravel(), 1)
 

@@ -107,6 +107,12 @@ class RowSums(Protocol):
     def pulled_in(self, columns: Array, limits: Array) -> "RowSums":
         """The same rows, each scaled down as far as it takes to keep these columns in limits."""
 
+    def discounted(self, columns: Array, limits: Array, power: int) -> "RowSums":
+        """The same rows under softmax, with far ones made lighter.
+
+        A row's weight is divided by this power of the factor by which it exceeds the limits.
+        """
+
     def loss_beyond(self, theta: Array, columns: Array, limits: Array) -> float:
         """The loss of the rows in which one of these columns exceeds its limit."""
 

@@ -19,8 +19,8 @@ from .scales import typical_sizes
 from .separation import is_ray, typical_inputs
 
 # A cell this many times its column's typical size is far. Rounding a weight then changes its row's
-# outputs in the fourth digit, which is about as much as Newton's method can bear.
-FAR = 1e12
+# outputs in the fifth digit, which is about as much as Newton's method can bear.
+FAR = 5e10
 # Far rows are pulled in to this. Keeping clear of such a row then costs some 1e-9 of the objective.
 PULLED = 1e10
 AT_LIMIT = 0.99  # of its limit, beyond which a row counts as pulled in, whatever the rounding

@@ -75,6 +75,8 @@ def _between(low: Sample, high: Sample) -> float:
         return low.length + width * costs.BLIND_SHRINK
     if abs(back - 0.5) < costs.PARABOLIC and not low.length:
         return low.length + width * -low.slope / turn
+    if abs(back - 0.5) < costs.PARABOLIC and low.length < costs.BLIND_SHRINK * high.length:
+        return math.sqrt(low.length * high.length)  # The parabola starts at an unknown distance.
     # A row that turns against the step makes a wall, which is exponential at its foot.
     foot = 1 + back * math.log(-low.slope / turn)
     return low.length + width * (foot if back < 0.5 and costs.BLIND_SHRINK < foot < 1 else 1 - back)

@@ -33,6 +33,7 @@ FADED = 100  # Nor is a direction suspect unless it has lost this factor of its 
 # A ray is tested by going this many times the parameters' own size along it, and back.
 RAY_LENGTH = 1e5
 RAY_CONTRAST = 1e3  # Going back must cost this many times what going forward may.
+USUAL = 100  # times the typical size. Rows within this cannot make that contrast out of rounding.
 VALUE_NOISE = 1e-9  # of the objective, so far out
 LARGEST_START = 100.0  # of a levelled fit, whose ray test needs the digits that a larger one loses
 MOST_ROUNDS, MOST_STEPS = 5, 100  # Two rounds of twenty steps are usual; these end a hopeless case.
@@ -75,13 +76,14 @@ class FlatDirections:
         return vector
 
     def any_move_the_outputs(self) -> bool:
-        problem, model = self.problem, self.problem.model
+        problem, model = _without_far_rows(self.problem, self.typical, power=2), self.problem.model
         norms = model.by_column(problem.spreads, problem.survey.mass if model.intercept else 0)
         vector = np.random.default_rng(problem.seed).standard_normal(model.size)
         vector = problem.recentre(np.where(norms > 0, vector / np.sqrt(norms), 0))
         flat = self.part_of(vector)
         # At zero, every output of every row has a curvature of about 1 / classes.
-        at_zero, here = (dot(flat, problem.product(at, flat)) for at in (0 * flat, self.point))
+        at_zero = dot(flat, problem.product(0 * flat, flat))
+        here = dot(flat, self.problem.product(self.point, flat))
         return not at_zero < max(LEAST_EFFECT / model.classes, FADED * here)
 
 
@@ -95,6 +97,18 @@ def typical_inputs(problem: Problem) -> Array:
     return problem.model.by_column(typical_sizes(problem, np.arange(problem.model.columns)), 1)
 
 
+def _without_far_rows(problem: Problem, typical: Array, power: int) -> Problem:
+    """A far row magnifies any direction's rounding, so here it weighs only as a usual one would.
+
+    `power` is that with which the quantity to be measured grows with a row's length.
+    """
+    limits = USUAL * problem.model.split(typical)[0][:, 0]
+    if not len(columns := np.flatnonzero(problem.survey.squares > limits**2)):
+        return problem
+    rows = problem.rows.discounted(columns, limits[columns], power)
+    return replace(problem, rows=rows, survey=rows.survey())
+
+
 def is_ray(problem: Problem, at: Iterate, direction: Array, typical: Array) -> bool:
     """Whether no row loses far along it, and some row loses much the other way.
 
@@ -102,11 +116,11 @@ def is_ray(problem: Problem, at: Iterate, direction: Array, typical: Array) -> b
     """
     length = np.divide(RAY_LENGTH * (1 + _size(at.theta, typical)), _size(direction, typical))
     allowed = max(problem.survey.lightest, VALUE_NOISE * at.value)
-    return bool(
-        problem.evaluate(at.theta + length * direction).value <= at.value + allowed
-        and problem.evaluate(at.theta - length * direction).value
-        > at.value + RAY_CONTRAST * allowed
-    )
+    if not problem.evaluate(at.theta + length * direction).value <= at.value + allowed:
+        return False
+    near = _without_far_rows(problem, typical, power=1)
+    cost = near.evaluate(at.theta - length * direction).value - near.evaluate(at.theta).value
+    return bool(cost > RAY_CONTRAST * allowed)
 
 
 def is_ready(newton: Newton) -> bool:

@@ -1,0 +1,40 @@
+"""glmnet at its default threshold, through R. On Debian: apt-get install r-cran-glmnet."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+MISSING = None if shutil.which("Rscript") else "glmnet is skipped, since R is not installed"
+
+
+class Fit(NamedTuple):
+    seconds: float
+    solved: int  # how many of the Cs; glmnet gives up on a path when its iterations run out
+    coef: np.ndarray  # at the last of those
+    intercept: np.ndarray
+
+
+def glmnet(X: Any, y: np.ndarray, Cs: Any, l1_ratio: float, limit: float) -> Fit | None:
+    """None if it takes more than `limit` seconds. The Cs must rise."""
+    arrays = {"shape": X.shape, "y": y, "Cs": Cs, "l1_ratio": l1_ratio}
+    if sparse.issparse(X):
+        X = X.tocsc()
+        arrays |= {"data": X.data, "indices": X.indices, "indptr": X.indptr}
+    else:
+        arrays["data"] = X.T
+    with tempfile.TemporaryDirectory() as folder:
+        for name, array in arrays.items():
+            np.asarray(array, float).tofile(Path(folder, name))
+        command = ["Rscript", str(Path(__file__).with_suffix(".R")), folder]
+        try:
+            subprocess.run(command, check=True, timeout=limit)
+        except subprocess.TimeoutExpired:
+            return None
+        result = np.fromfile(Path(folder, "result"))
+    parameters = result[2:].reshape(-1, X.shape[1] + 1)
+    return Fit(result[0], int(result[1]), parameters[:, 1:], parameters[:, 0])
