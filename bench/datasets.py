@@ -91,7 +91,13 @@ def vectorised(source: Callable[[], Data], vectoriser: Any) -> Data:
 def embedded(source: Callable[[], Data], model: str, unit: bool = False) -> Data:
     (texts, y), kept = source(), ROOT.parent / f"{source.__name__}-{Path(model).name}.npy"
     if not kept.exists():
-        command = [sys.executable, "-P", str(Path(__file__).with_name("embed.py")), model, str(kept)]
+        command = [
+            sys.executable,
+            "-P",
+            str(Path(__file__).with_name("embed.py")),
+            model,
+            str(kept),
+        ]
         lines = "\n".join(" ".join(text.split()) for text in texts)
         subprocess.run(command, input=lines, text=True, check=True)
     return normalize(np.load(kept)) if unit else np.load(kept), y

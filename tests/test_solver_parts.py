@@ -11,6 +11,7 @@ from fastsoftmax._objective.losses import Probit, Softmax, Squares
 from fastsoftmax._objective.penalties import penalty_of
 from fastsoftmax._solver.certificate import certify, rounding_slack
 from fastsoftmax._solver.conjugate_gradients import conjugate_gradients
+from fastsoftmax._solver.curvature import Whole
 from fastsoftmax._solver.line_search import search
 from fastsoftmax._solver.minimise import minimise
 from fastsoftmax._solver.newton import Newton, Settings
@@ -47,17 +48,18 @@ def test_the_diagonal_and_the_blocks(form, loss, coupled):
             np.pad(centred, (0, 1)) + through_intercept
         )
     columns = None if len(coupled) == 6 else np.array(coupled)
+    whole = Whole(problem, theta)
     built = (
-        Blocks(problem, theta, columns, 90, np.float64, 0) if coupled else Diagonal(problem, theta)
+        Blocks(problem, whole, columns, 90, np.float64, 0) if coupled else Diagonal(problem, whole)
     )
     assert_allclose(as_matrix(built.solver(np.float64, RIDGE, None), model.size), expected, 0, 1e-9)
 
 
 def test_sampled_blocks_are_unbiased():
     problem, _ = make_problem(*simulate(3000, 4, 3))
-    theta = point_and_hessian(problem)[0]
-    whole = Blocks(problem, theta, None, 3000, np.float64, 0).grams
-    samples = [Blocks(problem, theta, None, 300, np.float64, seed).grams for seed in range(200)]
+    curvature = Whole(problem, point_and_hessian(problem)[0])
+    whole = Blocks(problem, curvature, None, 3000, np.float64, 0).grams
+    samples = [Blocks(problem, curvature, None, 300, np.float64, seed).grams for seed in range(200)]
     assert abs(np.triu(samples[0] - whole)).max() > 0.01 * whole.max()
     assert_allclose(np.triu(np.mean(samples, axis=0)), np.triu(whole), 0, 0.01 * whole.max())
 

@@ -87,6 +87,9 @@ class DaskRows:
     def moments(self, theta: Array) -> Array:
         return gather(self._each(Rows.moments, theta), operator.add)
 
+    def sketch(self, theta: Array, rates: Array, most: int, seed: int) -> None:
+        return None  # A round would take no less time with one.
+
     def grams(self, theta: Array, request: GramRequest) -> Array:
         return gather(self._each(Rows.grams, theta, request), operator.add)
 

@@ -12,10 +12,12 @@ from .._features import Features
 from .._objective.losses import Softmax
 from .._objective.model import Model
 from .._passes import Curvature, Examples, column_sums
+from .._sketch import Pairs
 from .._types import Array
 from . import scales
 from .features import Matrix, stored_bytes
 from .row_space import GramRowSpace, ReflectedRowSpace, dependent_columns
+from .sketch import RowSketch, grams_of
 from .sums import GramRequest, RowSpace, RowSums, Survey
 
 CACHE_BYTES = 64 * 2**20  # for the rows' curvature; beyond it, each product works that out again
@@ -63,37 +65,50 @@ class Rows:
 
     def _is_cached(self, theta: Array) -> bool:
         at = self.cached_at
-        return at is theta or (at.dtype == theta.dtype and np.array_equal(at, theta))
+        if at is not theta and at.dtype == theta.dtype and np.array_equal(at, theta):
+            self.cached_at = theta  # The next look is then quick.
+        return self.cached_at is theta
 
     def _curvature(self, theta: Array) -> Curvature:
         """The caller must use it in a pass, which fills the cache."""
         if self._is_cached(theta):
             return Curvature(theta, self.cache, cached=True)
+        return Curvature(theta, self._claim_cache(theta))
+
+    def _claim_cache(self, theta: Array) -> Array | None:
+        """The cache, if there is room for one. The caller must fill it with theta's curvature."""
         shape = self.count, self.model.classes
         too_large = shape[0] * shape[1] * theta.itemsize > self.cache_bytes
         if too_large or self.model.loss.constant_curvature:
-            return Curvature(theta)
+            return None
         if self.cache is None or self.cache.dtype != theta.dtype:
             fortran = self.model.fortran or self.model.outputs == 1
             self.cache = np.empty(shape, theta.dtype, "F" if fortran else "C")
         self.cached_at = theta
-        return Curvature(theta, self.cache)
+        return self.cache
+
+    def _blocks(self) -> Iterator[tuple[slice, Examples]]:
+        """The rows in blocks, for each of which Python can hold a number for every class."""
+        size = max(1, BLOCK_ENTRIES // self.model.classes)
+        for first in range(0, self.count, size):
+            count, labels = min(size, self.count - first), self.labels
+            block = slice(first, first + count)
+            weights = None if self.weights is None else self.weights[block]
+            labels = labels.rows(first, count) if isinstance(labels, Features) else labels[block]
+            yield block, self._examples(self.features.rows(first, count), labels, weights)
 
     def _diagonals(self, theta: Array) -> Iterator[tuple[slice, Array]]:
         """The diagonal of each row's Hessian, a block of rows at a time."""
-        model, size = self.model, max(1, BLOCK_ENTRIES // self.model.classes)
-        cache = self.cache if self._is_cached(theta) else None
-        for first in range(0, self.count, size):
-            block, count = slice(first, first + size), min(size, self.count - first)
-            weights = None if self.weights is None else self.weights[block]
+        model, cache = self.model, self.cache if self._is_cached(theta) else None
+        for block, examples in self._blocks():
+            count = block.stop - block.start
             if model.loss.constant_curvature:
-                yield block, (np.ones(count) if weights is None else weights.copy())[:, None]
+                weights = np.ones(count) if self.weights is None else self.weights[block].copy()
+                yield block, weights[:, None]
                 continue
-            labels = self.labels
-            labels = labels.rows(first, count) if isinstance(labels, Features) else labels[block]
             at = Curvature(theta) if cache is None else Curvature(theta, cache[block], cached=True)
             out = np.empty((count, model.classes), theta.dtype, model.order)
-            self._examples(self.features.rows(first, count), labels, weights).diagonal(at, out)
+            examples.diagonal(at, out)
             yield block, out[:, -model.outputs :]
 
     def survey(self) -> Survey:
@@ -125,7 +140,10 @@ class Rows:
         return scales.typical_logs(self.X, self.centre, columns)
 
     def gradient(self, theta: Array) -> tuple[float, Array]:
-        return self.examples.gradient(theta)
+        if self.cache is None or not self.model.loss.cheap_curvature:
+            return self.examples.gradient(theta)
+        self.cached_at = theta.astype(self.cache.dtype, copy=False)
+        return self.examples.gradient(theta, self.cache)
 
     def gradient_terms(self, theta: Array) -> Array:
         return self.examples.gradient_terms(theta)
@@ -147,6 +165,24 @@ class Rows:
     def moments(self, theta: Array) -> Array:
         return self.examples.moments(self._curvature(theta))
 
+    def sketch(self, theta: Array, rates: Array, most: int, seed: int) -> RowSketch | None:
+        if not isinstance(self.X, np.ndarray):
+            return None
+        pairs = Pairs(rates, np.random.default_rng(seed).random(), most)
+        if not self._is_cached(theta) and (empty := self._claim_cache(theta)) is not None:
+            self.examples.curvature(theta, empty)
+        cache = self.cache if self._is_cached(theta) else None
+        for block, examples in self._blocks():
+            if cache is not None:
+                curvature = np.ascontiguousarray(cache[block])
+            else:
+                curvature = np.empty((block.stop - block.start, self.model.classes), theta.dtype)
+                examples.curvature(theta, curvature)
+            pairs.add(curvature, block.start)
+            if pairs.full:
+                return None
+        return RowSketch(self.model, self.features, self.centre, pairs)
+
     def grams(self, theta: Array, request: GramRequest) -> Array:
         outputs = len(request.rates)
         drawn = np.empty((outputs, min(request.most, self.count)), np.intp)
@@ -157,9 +193,7 @@ class Rows:
         for block, diagonal in self._diagonals(theta):
             _grams.draw(diagonal, block.start, request.rates.copy(), phases, drawn, weights, counts)
         rows = self if request.columns is None else self.only_columns(request.columns)
-        centres = request.means.T + (0 if rows.centre is None else rows.centre)
-        centres = np.ascontiguousarray(centres, float)
-        return _grams.build(rows.features, request.dtype, drawn, weights, counts, centres)
+        return grams_of(rows.features, rows.centre, request, drawn, weights, counts)
 
     def hessian(self, theta: Array) -> Array:
         return self.examples.hessian_sums(theta)

@@ -53,11 +53,13 @@ def subtract_from_sparse(X: sparse.csr_array, centre: Array) -> sparse.csr_array
     return sparse.csr_array(X - ones @ sparse.csr_array(centre[None]))
 
 
-def smallest_in_sample(X: Matrix, centre: Array | None) -> float:
+def smallest_in_sample(X: Matrix, centre: Array | None) -> Array:
     if not isinstance(X, np.ndarray):
-        return least_positive(abs(X.data[:: X.shape[0] // SAMPLE_ROWS + 1]))
+        return np.array([least_positive(abs(X.data[:: X.shape[0] // SAMPLE_ROWS + 1]))])
     sample = X[:: len(X) // SAMPLE_ROWS + 1]
-    return least_positive(abs(sample if centre is None else sample - centre))
+    sizes = abs(sample if centre is None else sample - centre)
+    least = sizes.min(axis=0, initial=np.inf, where=sizes > 0).astype(float)
+    return np.where(least < np.inf, least, least.min(initial=np.inf))
 
 
 def typical_logs(X: Matrix, centre: Array | None, columns: Array) -> Array:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from .._objective.model import Model
 from .._types import Array, FloatType
 
@@ -20,7 +22,7 @@ class Survey:
     sums: Array  # of each column, weighted
     squares: Array
     lightest: float  # the least weight, above 0, that any row gives to any class
-    smallest: float  # the least magnitude above 0 in a sample of X
+    smallest: Array  # the least magnitude above 0 in a sample of each column, or else of X
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
@@ -32,7 +34,7 @@ class Survey:
             self.sums + other.sums,
             self.squares + other.squares,
             min(self.lightest, other.lightest),
-            min(self.smallest, other.smallest),
+            np.minimum(self.smallest, other.smallest),
         )
 
 
@@ -84,6 +86,12 @@ class RowSums(Protocol):
     def moments(self, theta: Array) -> Array:
         """For each output, the sums of X, of 1 and of X squared, weighted by its curvature."""
 
+    def sketch(self, theta: Array, rates: Array, most: int, seed: int) -> "Sketch | None":
+        """Draw each pair of a row and a class with a chance of its curvature times a class's rate.
+
+        theta is in float32. None if there are more than `most` pairs, or no dense rows at hand.
+        """
+
     def grams(self, theta: Array, request: GramRequest) -> Array:
         """The upper triangles (outputs x columns x columns)."""
 
@@ -127,6 +135,31 @@ class RowSums(Protocol):
 
         Only the `turned` columns change. None stands for all, by way of X X': that is fast, but it
         needs dense rows and loses half the digits.
+        """
+
+
+class Curvature(Protocol):
+    """The loss's Hessian at one point. The methods give what those of `RowSums` do."""
+
+    def product(self, vector: Array) -> Array: ...
+
+    def moments(self) -> Array: ...
+
+    def grams(self, request: GramRequest) -> Array: ...
+
+
+class Sketch(Curvature, Protocol):
+    """A random Hessian whose mean is about the real one, and in which a row has few classes."""
+
+    pairs: int  # of a row and one of its classes
+
+    def low_rank(
+        self, rank: int, means: Array, variances: Array, ridge: Array | float
+    ) -> Callable[[Array], Array]:
+        """The inverse of each class's `rank` heaviest rows, with the others on the diagonal.
+
+        Rows are taken less the `means`, about which all of them have the `variances`. Those two,
+        and what the map takes and gives, are (columns x outputs).
         """
 
 

@@ -25,6 +25,8 @@ class Loss:
     # dual point, and its Fenchel gap is at most v' H v. The certificate rests on this.
     reach: ClassVar[float]
     constant_curvature: ClassVar[bool] = False
+    # Whether the curvature costs so little that each gradient may as well leave it behind.
+    cheap_curvature: ClassVar[bool] = False
     # Whether only the differences between outputs count. Two classes then need one output.
     ignores_shift: ClassVar[bool] = True
     # Whether the loss fades as the right class's lead grows. A far row can then cost nothing, and
@@ -49,6 +51,7 @@ class Softmax(Loss):
     """Cross-entropy of softmax probabilities."""
 
     gradient, curvature = Op.LOSS_GRAD, Op.SOFTMAX
+    cheap_curvature = True
     reach = 1.0  # The linearised probabilities, p (1 + change), stay positive.
 
 

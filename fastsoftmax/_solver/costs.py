@@ -43,8 +43,25 @@ BLOCK_ENTRIES = 40  # A block with this many times X's stored entries slows ever
 MOST_HEAVY_COLUMNS = 64  # Their block then costs little beside a product.
 HEAVY = 1e4  # times the median column's sum of squares, and the penalty
 
+# ---- Sketches
+SEVERAL_OUTPUTS, DEAR_BLOCKS = 16, 15  # A sketch pays from here if blocks cost so many products,
+MANY_OUTPUTS = 300  # and from here in any case.
+FAR_NOISE, NOISE = 0.3, 0.05  # about the share of the gap that a step leaves: far out, and nearer
+PER_DRAWN_PAIR = 1000  # in a product, whatever the row's length
+PER_PAIR_ENTRY = 6  # for each entry of that row
+PER_STAGED_ENTRY = 8  # fetching a row that has any pairs
+MOST_PAIRS = 2**22  # They then take 32 MiB, and as much again while they are drawn.
+LEVERAGE_COLUMNS = 64  # that stand for all in the estimate of a row's leverage
+INTERCEPT_COLUMNS = 10  # An intercept counts for this many, so that every class gets enough pairs.
+LEAST_MASS = 1e-3  # of the mean. A class that has less at one point may have far more at the next.
+MOST_RANK = 64  # Beyond, the factors cost more than the products that they save.
+PAIRS_PER_RANK, COLUMNS_PER_RANK = 8, 6  # With fewer, applying them would outweigh a product.
+MOST_RANK_ENTRIES = 2**24  # 64 MiB
+DAMPED_GAIN = 0.03  # of the objective. After a step that gained more, several classes are damped.
+
 # ---- Choosing among preconditioners, in products
 BUILD_OVERHEAD = 3  # the pass for the moments, which every preconditioner needs
+SKETCHED_OVERHEAD = 0.5  # likewise, from a sketch
 PAYBACK = 2  # solves as long as the last one, in which a dearer preconditioner should pay
 BUILDS = 3  # that a dearer one is expected to need. Many short solves add up to that too.
 FIRST_PRODUCTS, FIRST_L1_PRODUCTS = 3, 10  # that a solve is expected to take, at first
@@ -55,6 +72,7 @@ MOST_PRODUCTS = 500  # in one solve; then the Hessian is worth updating anyway
 
 # ---- The share of the residual that a solve may leave
 LOOSEST_FORCING, USUAL_FORCING = 0.3, 0.1  # far from the optimum, and nearer
+SKETCH_FORCING = 0.8  # times the root of a sketch's noise, beyond which it is not worth solving
 EXACT_FORCING = 1e-4  # at most, where a product costs little beside the factor
 SINGLE_FORCING = 1e-4  # Products in float32 cannot do much better.
 ROUNDING_FORCING = 1e-6  # A tighter solve may meet the rounding of the gradient.
@@ -66,8 +84,10 @@ SPARE = 0.5  # The last solves aim this much lower than seems needed, to save an
 
 # ---- The line search
 STEEP = 0.3  # of the first slope. A full step down an exponential tail leaves 1 / e.
+BOLD_SLOPE = 2.0  # A parabola with a steeper slope, relative to the objective, would go below 0.
 MOST_DOUBLINGS = 5  # A factor of exp(-32) takes any row below rounding.
 PARABOLIC = 0.2  # how far from the middle two tangents may cross if a parabola is to fit
+TRUE_PARABOLA = 0.01  # likewise for the wall that a far row makes under probit
 BLIND_SHRINK = 0.1  # the share of a bracket that is tried when no model fits
 
 # ---- Faces of an L1 penalty
@@ -148,6 +168,30 @@ class Costs:
         return (self.survey.single or several) and not self.small
 
     @property
+    def sketch_pays(self) -> bool:
+        """Where Gram blocks are cheap, a step takes so few products that a sketch saves little.
+
+        On sparse rows, most of a product's time goes to the parameters.
+        """
+        m, blocks = self.model.outputs, self.blocks(self.model.columns, np.float32, False)
+        dear = blocks > DEAR_BLOCKS * self.product
+        enough = m >= (SEVERAL_OUTPUTS if dear else MANY_OUTPUTS)
+        return enough and not (self.survey.sparse or self.model.loss.constant_curvature)
+
+    def sketch_share(self, pairs: int) -> float:
+        """What a product of a sketch costs beside a whole one."""
+        survey, width = self.survey, self.model.columns
+        cost: float = pairs * (width * PER_PAIR_ENTRY + PER_DRAWN_PAIR)
+        cost += min(survey.rows, pairs / 2) * width * PER_STAGED_ENTRY
+        return min((cost + 2 * PER_PARAMETER * self.model.size + self.latency) / self.product, 1)
+
+    def rank(self, pairs: int) -> int:
+        """How many rows each class's preconditioner holds exactly."""
+        model = self.model
+        most = min(MOST_RANK, model.columns // COLUMNS_PER_RANK, MOST_RANK_ENTRIES // model.size)
+        return min(most, pairs // (PAIRS_PER_RANK * model.outputs))
+
+    @property
     def row_space_pays(self) -> bool:
         n, d = self.survey.rows, self.model.columns
         if self.model.loss.constant_curvature:
@@ -185,11 +229,11 @@ class Costs:
         affordable = SAMPLE_PRODUCTS * self.product / self._gram_row(columns, dtype)
         return int(max(ROWS_PER_COLUMN * columns, min(affordable, MOST_DRAWN) / self.model.outputs))
 
-    def blocks(self, columns: int, dtype: FloatType) -> float:
+    def blocks(self, columns: int, dtype: FloatType, sketched: bool) -> float:
         shared, n = self.model.loss.constant_curvature, self.survey.rows
         count, block_bytes = 1 if shared else self.model.outputs, columns**2 * dtype().itemsize
         if count * block_bytes > (SHARED_BLOCK_BYTES if shared else BLOCKS_BYTES):
             return np.inf
         sums = min(n, self.drawn_rows(columns, dtype)) * self._gram_row(columns, dtype)
-        cost = count * (sums + columns * block_bytes / 8 + PER_DRAW * n)
+        cost = count * (sums + columns * block_bytes / 8 + PER_DRAW * n * (not sketched))
         return cost * max(1, columns**2 / (BLOCK_ENTRIES * max(self.survey.entries, 1)))

@@ -1,7 +1,6 @@
 """Approximate minimisers of the quadratic model, and the one for a smooth penalty."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -47,10 +46,26 @@ class Smooth:
         self.dtype: FloatType = np.float64  # of the vectors
         self.factored: Preconditioner | None = None
         self.inverse: LinearMap
+        self.gain = 0.0  # of the latest direction
 
     def _precondition(self, residual: Array) -> Array:
         # The optimum sums to zero over the classes, so only such steps are worth taking.
         return self.ladder.problem.recentre(self.inverse(residual))
+
+    def _damping(self, now: Iterate) -> Array | None:
+        """A ridge for each class that keeps its step from outgrowing its weights.
+
+        With many classes, some would otherwise overshoot, and shorten the step for all.
+        """
+        problem = self.ladder.problem
+        far = self.gain > costs.DAMPED_GAIN * now.value and not self.ladder.current.complete
+        if not (far and problem.model.outputs >= costs.SEVERAL_OUTPUTS):
+            return None
+        (w, _), (g_w, g_b) = problem.model.split(now.theta), problem.model.split(now.gradient)
+        g_w = g_w - self.ladder.current.means * g_b
+        ratios = np.sqrt(np.einsum("jk,jk->k", g_w, g_w) / np.einsum("jk,jk->k", w, w))
+        damping = np.nan_to_num(ratios - problem.penalty.l2, posinf=0)
+        return damping.clip(0).astype(np.float32) if damping.max() > 0 else None
 
     def size(self, at: Iterate) -> float:
         gradient = at.gradient.astype(self.dtype, copy=False)
@@ -58,11 +73,21 @@ class Smooth:
 
     def find(self, now: Iterate, point: Array, forcing: float, slack: Array | None) -> Direction:
         problem, ladder = self.ladder.problem, self.ladder
-        dtype = point.dtype.type if problem.model.size > costs.MANY_PARAMETERS else np.float64
+        narrow = ladder.sketch or problem.model.size > costs.MANY_PARAMETERS
+        dtype = point.dtype.type if narrow else np.float64
         new = self.factored is not ladder.current
+        damping = self._damping(now) if new and point.dtype == np.float32 else None
         if new or dtype is not self.dtype:
             self.factored, self.dtype = ladder.current, dtype
-            self.inverse = ladder.current.solver(dtype, problem.penalty.l2, None)
+            ridge = problem.penalty.l2 if damping is None else problem.penalty.l2 + damping
+            self.inverse = ladder.current.solver(dtype, ridge, None)
+
+        def product(vector: Array) -> Array:
+            result = ladder.product(point, vector)
+            if damping is not None:
+                problem.model.split(result)[0][:] += damping * problem.model.split(vector)[0]
+            return result
+
         residual = np.negative(now.gradient, dtype=dtype)
         if slack is not None and point.dtype == np.float64:
             step, products, solved, _, size = solve_to_rounding(
@@ -72,10 +97,10 @@ class Smooth:
             step, products, solved = self._precondition(residual), 1, True
             size = dot(residual, step)
         else:
-            product = partial(problem.product, point)
             step, products, solved, _, size = conjugate_gradients(
                 product, self._precondition, residual, forcing, ladder.patience()
             )
         ladder.charge(products)
         step = step.astype(float, copy=False)
-        return Direction(step, abs(dot(now.gradient, step)) / 2, solved, abs(size))
+        self.gain = abs(dot(now.gradient, step)) / 2
+        return Direction(step, self.gain, solved, abs(size))

@@ -19,8 +19,9 @@ from .scales import typical_sizes
 from .separation import is_ray, typical_inputs
 
 # A cell this many times its column's typical size is far. Rounding a weight then changes its row's
-# outputs in the fifth digit, which is about as much as Newton's method can bear.
-FAR = 5e10
+# outputs in the fourth digit, which is about as much as Newton's method can bear. A loss with a
+# shorter reach can bear less, in proportion.
+FAR = 1e12
 # Far rows are pulled in to this. Keeping clear of such a row then costs some 1e-9 of the objective.
 PULLED = 1e10
 AT_LIMIT = 0.99  # of its limit, beyond which a row counts as pulled in, whatever the rounding
@@ -31,12 +32,12 @@ COST_PER_LOSS = 1 + 2 * INTERCEPT_ERROR
 
 def _far_columns(problem: Problem) -> tuple[Array, Array] | None:
     """The columns with far cells, and the limits that those are pulled in to."""
-    survey = problem.survey
+    survey, reach = problem.survey, problem.model.loss.reach
     norms = np.sqrt(survey.squares / survey.lightest)  # No cell that has weight is larger.
-    smallest = survey.smallest if survey.smallest < np.inf else 0
-    if not len(suspects := np.flatnonzero(norms > PULLED * smallest)):
+    smallest = np.where(survey.smallest < np.inf, survey.smallest, 0)
+    if not len(suspects := np.flatnonzero(norms > reach * PULLED * smallest)):
         return None
-    typical = typical_sizes(problem, suspects)
+    typical = reach * typical_sizes(problem, suspects)
     far = norms[suspects] > FAR * typical
     return (suspects[far], PULLED * typical[far]) if far.any() else None
 

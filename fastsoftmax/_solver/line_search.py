@@ -47,6 +47,8 @@ def search(problem: Problem, start: Iterate, step: Array, dtype: FloatType) -> I
         at = problem.evaluate(start.theta + step, dtype)
         if at.value <= start.value + (UNSEEN_RISE * start.value if first.slope < 0 else noise):
             return at
+    elif -first.slope > 2 * costs.BOLD_SLOPE * start.value:
+        length = costs.BOLD_SLOPE * start.value / -first.slope
     for _ in range(MOST_TRIALS if first.slope < 0 else 0):
         at = problem.evaluate(start.theta + (step if length == 1 else length * step), dtype)
         slope, rise = -_slope(problem, at, -step), at.value - start.value
@@ -55,7 +57,7 @@ def search(problem: Problem, start: Iterate, step: Array, dtype: FloatType) -> I
             high = Sample(length, at, slope)
         elif length == 1:
             return _extend(problem, at, step, first.slope) if slope < 0 else at
-        elif slope >= FLATTENED * first.slope:
+        elif slope >= FLATTENED * first.slope or high is first:
             return at
         else:
             low = Sample(length, at, slope)
@@ -75,7 +77,7 @@ def _between(low: Sample, high: Sample) -> float:
         return low.length + width * costs.BLIND_SHRINK
     if abs(back - 0.5) < costs.PARABOLIC and not low.length:
         return low.length + width * -low.slope / turn
-    if abs(back - 0.5) < costs.PARABOLIC and low.length < costs.BLIND_SHRINK * high.length:
+    if abs(back - 0.5) < costs.TRUE_PARABOLA and low.length < costs.BLIND_SHRINK * high.length:
         return math.sqrt(low.length * high.length)  # The parabola starts at an unknown distance.
     # A row that turns against the step makes a wall, which is exponential at its foot.
     foot = 1 + back * math.log(-low.slope / turn)

@@ -102,7 +102,9 @@ class Newton:
     def advance(self) -> None:
         """Take a step, and estimate what is left."""
         problem, last, direction = self.problem, self.now, self._find_direction()
+        shrinkage = min(direction.gain / self.direction.gain, 1) if self.direction.gain else 1
         rough = costs.SINGLE_GAP * last.value < direction.gain
+        rough = rough or (self.ladder.share < 1 and direction.gain * shrinkage > self.aim)
         rough = rough and not problem.model.loss.constant_curvature
         now = search(problem, last, direction.step, last.dtype if rough else np.float64)
         self.last, self.now, self.direction = last, now, direction
@@ -142,7 +144,11 @@ class Newton:
             self.ladder.outdate(costs.HARD_STALE_PRODUCTS)
         elif self.direction.gain > costs.STALE_GAIN * self.now.value:
             self.ladder.outdate(costs.STALE_PRODUCTS)
-        if self.can_coast:  # No preconditioner is built for so little work.
+        if self.left < costs.FAR_GAP * self.scale:
+            self.ladder.noise = costs.NOISE * self._care()
+        if (
+            self.can_coast and self.ladder.share == 1
+        ):  # No preconditioner is built for so little work.
             self.coasted, self.ladder.fresh = True, False
         else:
             self.ladder.update(self.point)
@@ -160,6 +166,10 @@ class Newton:
             self.measure_slack()
         return self.method.find(self.now, self.point, forcing, self.slack)
 
+    def _care(self) -> float:
+        """A fit that takes many steps is a hard one, where rough steps only lead astray."""
+        return costs.CARE ** max(len(self.curve) - costs.USUAL_STEPS, 0)
+
     def _forcing(self) -> float:
         """The share of the residual that the next solve may leave."""
         problem, gap = self.problem, self.left / self.scale
@@ -168,16 +178,16 @@ class Newton:
         if self.ladder.current.exact and self.ladder.fresh:
             return max(min(gap, costs.EXACT_FORCING), tightest)
         if gap > costs.NEAR_GAP and not quadratic:
-            # A fit that takes many steps is a hard one, where rough steps only lead astray.
-            care = costs.CARE ** max(len(self.curve) - costs.USUAL_STEPS, 0)
             usual = min(max(gap**0.25, costs.USUAL_FORCING), costs.LOOSEST_FORCING)
-            return max(care * usual, costs.CAREFUL_FORCING)
+            return max(self._care() * usual, costs.CAREFUL_FORCING)
         needed = (self.aim / self.left) ** 0.5 if self.left > self.aim else 1.0
         if self.penalty_gap > self.allowed and gap <= costs.NEAR_GAP:
             needed = min(needed, problem.penalty.shrinkage(self.penalty_gap, self.allowed))
         # The Hessian changes along the step, which limits what one solve can gain. That does not
         # hold for a step that is short enough to be the certificate's.
         curved = 0 if quadratic or self.left < self.allowed / GAP_MARGIN else gap**0.5
+        if self.ladder.share < 1:
+            return self.ladder.noise**0.5 * costs.SKETCH_FORCING
         return min(max(costs.SPARE * needed, curved, tightest), costs.USUAL_FORCING)
 
     def _estimate_gap(self) -> float:

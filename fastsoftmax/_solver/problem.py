@@ -66,10 +66,14 @@ class Problem:
         if not self.costs.single_pays:
             return False
         mean, square = self.survey.sums / self.survey.mass, self.survey.squares / self.survey.mass
-        in_range = (square == 0) | ((square > 1 / SINGLE_RANGE) & (square < SINGLE_RANGE))
         stiffness = self.penalty.stiffness(np.sqrt(square))
-        in_range &= self.survey.squares <= costs.SINGLE_CONDITION * stiffness
-        return bool(in_range.all() and (square - mean**2 >= SINGLE_VARIANCE * square).all())
+        held = (square > 1 / SINGLE_RANGE) & (square - mean**2 >= SINGLE_VARIANCE * square)
+        # The digits of a column that the penalty outweighs, such as a dead unit, do not matter.
+        held |= (self.survey.squares <= stiffness) & (
+            self.penalty.stiffness(1.0) > 1 / SINGLE_RANGE
+        )
+        conditioned = self.survey.squares <= costs.SINGLE_CONDITION * stiffness
+        return bool((((square == 0) | held) & conditioned & (square < SINGLE_RANGE)).all())
 
     def only_columns(self, columns: Array) -> "Problem":
         rows = self.rows.only_columns(columns)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Array
+from . import costs
 from .certificate import EPSILON, NO_CERTIFICATE, certify
 from .newton import GAP_MARGIN, Newton, Settings
 from .problem import Iterate, Problem
@@ -75,7 +76,8 @@ class Proof:
             self._certify(newton.now, None)
         short = newton.direction.gain <= newton.allowed and newton.last.dtype == np.float64
         # The second way takes more passes than a last rough step and the first way together.
-        if short and not self.holds and not newton.can_coast:
+        nearly = newton.penalty_gap < costs.LAST_STEP * newton.allowed and not newton.stalls
+        if short and not self.holds and (self.problem.costs.small or self.failures or not nearly):
             if newton.slack is None:
                 newton.measure_slack()
             self._certify(newton.last, newton.direction.step)

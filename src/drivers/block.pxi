@@ -168,7 +168,10 @@ cdef int run_steps(const Pass *p, Block *block, char *buffers, Outcome *outcome,
     for number in range(p.steps):
         step = &p.step[number]
         z = buffer_view(p, buffers + number * p.z_bytes, p.z_pitch, p.few)
-        operands[<int>X] = last[0] if step.x.data == NULL else fs_shifted(step.x, block.first, 0)
+        if step.x.data != NULL:
+            operands[<int>X] = fs_shifted(step.x, block.first, 0)
+        elif not step.again:
+            operands[<int>X] = last[0]
         operands[<int>Y] = fs_shifted(step.y, block.first, 0)
         operands[<int>OUT] = z if step.out.data == NULL else fs_shifted(step.out, block.first, 0)
         if step.sparse_y != NULL:
@@ -176,7 +179,7 @@ cdef int run_steps(const Pass *p, Block *block, char *buffers, Outcome *outcome,
             copy_rows(
                 p.kernels, step.sparse_y, block.first, block.rows, no_view(), operands[<int>Y]
             )
-        if step.w.data != NULL:
+        if step.w.data != NULL and not step.again:
             forward(p, block, step, z)
             operands[<int>X] = z
             if operands[<int>Y].data == NULL:

@@ -81,12 +81,14 @@ cdef class Examples:
         self.add_loss(p, self.curvature_op, at.theta).out = view_of(at.cache)
         return no_view()
 
-    def gradient(self, theta):
-        """The loss and its gradient."""
+    def gradient(self, theta, cnp.ndarray cache=None):
+        """The loss and its gradient. A `cache` receives the rows' curvature on the way."""
         cdef Pass p
         theta = flat(theta)
         self.start(&p, theta, LINEAR)
-        self.add_loss(&p, self.gradient_op, theta)
+        if cache is not None:
+            self.add_loss(&p, self.curvature_op, theta).out = view_of(cache)
+        self.add_loss(&p, self.gradient_op, theta).again = cache is not None
         sums = run_pass(&p)
         return p.outcomes[0].total, sums
 
@@ -124,6 +126,14 @@ cdef class Examples:
         cdef Step *step = add_step(p, FS_CURVATURE_DIAGONAL)
         step.x = x
         return step
+
+    def curvature(self, theta, cnp.ndarray out not None):
+        """Fill `out` (rows x classes) with the vector that stands for each row's Hessian."""
+        cdef Pass p
+        theta = flat(theta)
+        self.start(&p, theta, NO_SUMS)
+        self.add_loss(&p, self.curvature_op, theta).out = view_of(out)
+        run_pass(&p)
 
     def diagonal(self, Curvature at not None, cnp.ndarray out not None):
         """Fill `out` (rows x classes) with the diagonal of each row's Hessian."""

@@ -22,12 +22,14 @@ cdef enum:
 
 
 # A row kernel, and where its arguments come from. Its input is X w + b if there is a w, or else x,
-# or else the output of the step before. Its second argument is y, or else that output.
+# or else the output of the step before or, `again`, that step's input. Its second argument is y,
+# or else that output.
 cdef struct Step:
     int op
     fs_options options
     fs_view w, b, x, y, out, labels, weights, results
     const Matrix *sparse_y
+    bint again
     bint totals  # whether the rows' results are summed
 
 
@@ -86,7 +88,7 @@ cdef double choose_layouts(Pass *p) noexcept:
         or p.few and p.outputs > 1 and d < FEW_COLUMNS // 2 and p.x.dense.step == size
     )
     p.transposed = p.sums == PAIRS or p.x.dense.line < p.x.dense.step or p.few and d < FEW_COLUMNS
-    p.buffers = p.steps + (p.step[0].sparse_y != NULL)
+    p.buffers = p.steps + (p.step[0].sparse_y != NULL or p.step[1].sparse_y != NULL)
     if p.sums == PAIRS:
         work += p.total_bytes / 4
     cdef const fs_op *op = &kernels_for(FS_F64).ops[p.step[0].op]

@@ -108,6 +108,15 @@ typedef struct {
     int index_type, value_type;
 } fs_sparse;
 
+// A dense row of X, with some of its classes and their curvatures.
+typedef struct {
+    const float *x;
+    const char *ahead; // a later row to prefetch, whose entries are `ahead_step` bytes apart
+    ptrdiff_t ahead_step, columns, count;
+    const int32_t *classes;
+    const float *curvatures;
+} fs_sketched_row;
+
 // What a backward product makes of the entries of X.
 enum fs_entries { FS_PLAIN, FS_SQUARES, FS_MAGNITUDES };
 
@@ -127,6 +136,9 @@ typedef struct {
     void (*sparse_forward)(const fs_sparse *, ptrdiff_t width, fs_lines w, fs_lines z);
     void (*sparse_backward)(const fs_sparse *, ptrdiff_t width, fs_lines r, fs_lines g,
                             int entries);
+    // These two are in float32 only. `scratch` has a number for each class.
+    void (*sketch_product)(const fs_sketched_row *, fs_lines v, fs_lines sums, void *scratch);
+    void (*sketch_moments)(const fs_sketched_row *, fs_lines squares, fs_lines sums, void *scratch);
     void (*multiply)(ptrdiff_t n, const void *a, const void *b, void *out);
     void (*add_scaled)(ptrdiff_t n, double a, const void *x, void *y);
     double (*dot)(ptrdiff_t n, const void *x, const void *y);

@@ -1,6 +1,6 @@
 # The declarations of kernels.h, which explains them.
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 
 
 cdef extern from "kernels/kernels.h" nogil:
@@ -69,6 +69,13 @@ cdef extern from "kernels/kernels.h" nogil:
         const char *values
         int index_type, value_type
 
+    ctypedef struct fs_sketched_row:
+        const float *x
+        const char *ahead
+        Py_ssize_t ahead_step, columns, count
+        const int32_t *classes
+        const float *curvatures
+
     ctypedef struct fs_range:
         double low, high
 
@@ -85,6 +92,8 @@ cdef extern from "kernels/kernels.h" nogil:
         void (*sparse_backward)(
             const fs_sparse *, Py_ssize_t, fs_lines, fs_lines, int
         ) noexcept nogil
+        void (*sketch_product)(const fs_sketched_row *, fs_lines, fs_lines, void *) noexcept nogil
+        void (*sketch_moments)(const fs_sketched_row *, fs_lines, fs_lines, void *) noexcept nogil
         void (*multiply)(Py_ssize_t, const void *, const void *, void *) noexcept nogil
         void (*add_scaled)(Py_ssize_t, double, const void *, void *) noexcept nogil
         double (*dot)(Py_ssize_t, const void *, const void *) noexcept nogil

@@ -44,6 +44,8 @@ PRAGMA(GCC target("sse2" EACH_FEATURE(AND_NAME)))
 #include "rows/divergence.h"
 #include "rows/quadrature.h"
 #include "rows/probit.h"
+#else
+#include "linalg/sketch.h"
 #endif
 
 #if defined(EACH_FEATURE) && defined(__clang__)
@@ -63,6 +65,8 @@ const fs_kernels TABLE(ISA, FS_BITS) = {
     .ops = {FS_EACH_OP(LIST_OP) FS_EACH_FLOAT64_OP(LIST_OP)},
 #else
     .ops = {FS_EACH_OP(LIST_OP)},
+    .sketch_product = sketch_product,
+    .sketch_moments = sketch_moments,
 #endif
     .load_rows = load_rows,
     .sum_results = sum_results,

@@ -63,3 +63,7 @@ cdef enum:
     SPARSE_ENTRY_COST = 4  # A stored entry takes as long as this many dense ones.
     IDLE_OUTPUTS = 8  # Reading X takes as long as multiplying it by this many more outputs.
     ROW_KERNEL_COST = 200  # Multiplications that take as long as a class in the row kernels.
+
+    # ---- Sketches
+    SKETCH_DEPTH = 2  # Rows that are converted at once. They share the L1 cache with the classes.
+    SKETCH_ENTRIES_PER_NS = 10  # Of a row, for each of its classes.

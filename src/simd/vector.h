@@ -4,6 +4,7 @@
 #include "../kernels/kernels.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#define APART static __attribute__((noinline))
 #if defined(__SANITIZE_ADDRESS__) // which would take far too long to compile
 #define UNROLL
 #elif defined(__clang__)

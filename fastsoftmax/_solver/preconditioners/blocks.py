@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._data.sums import GramRequest
+from ..._data.sums import Curvature, GramRequest
 from ..._types import Array, FloatType
 from ..conjugate_gradients import LinearMap
 from ..problem import Problem
@@ -22,18 +22,18 @@ class Blocks(Diagonal):
     def __init__(
         self,
         problem: Problem,
-        point: Array,
+        curvature: Curvature,
         columns: Array | None,
         drawn: int,
         dtype: FloatType,
         seed: int,
     ) -> None:
-        super().__init__(problem, point)
+        super().__init__(problem, curvature)
         self.columns, everything = columns, drawn >= problem.survey.rows
         rates = np.full(len(self.mass), EVERY_ROW) if everything else drawn / self.mass
         means = self.means if columns is None else self.means[columns]
         request = GramRequest(columns, means, rates, drawn + SPARE_ROWS, seed, dtype)
-        self.grams = problem.rows.grams(point, request)
+        self.grams = curvature.grams(request)
         one_block = self.model.loss.constant_curvature or self.model.outputs == 1
         self.complete = one_block and everything and columns is None
         self.exact = self.complete and dtype == np.float64

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..._data.sums import Curvature
 from ..._types import Array, FloatType
 from ..conjugate_gradients import LinearMap
 from ..problem import Problem
@@ -16,14 +17,14 @@ VARIANCE_ROUNDING = 16  # units in the last place of the sum of squares
 class Diagonal:
     exact = complete = False
 
-    def __init__(self, problem: Problem, point: Array) -> None:
+    def __init__(self, problem: Problem, curvature: Curvature) -> None:
         self.model = model = problem.model
         if model.loss.constant_curvature:  # One column of moments then serves every output.
             survey = problem.survey
             sums, squares = survey.sums[:, None], survey.squares[:, None]
             mass = np.array([survey.mass])
         else:
-            moments = problem.rows.moments(point)
+            moments = curvature.moments()
             sums, mass = model.split(moments[: model.size])
             squares = moments[model.size :].reshape(sums.shape, order=model.order)
         self.mass = np.maximum(mass, LEAST_MASS, dtype=float)
@@ -48,7 +49,7 @@ class Diagonal:
     def solver(self, dtype: FloatType, ridge: Array | float, free: Array | None) -> LinearMap:
         model = self.model
         if isinstance(ridge, np.ndarray):
-            ridge = ridge.reshape(self.means.shape, order=model.order)
+            ridge = ridge.reshape((-1, model.outputs), order=model.order)
         solve = self._weights_solver(dtype, ridge, None if free is None else model.split(free)[0])
         means = self.means.astype(dtype, copy=False)
         inverse_mass = (model.intercept / self.mass).astype(dtype)

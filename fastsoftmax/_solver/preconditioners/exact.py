@@ -5,6 +5,7 @@ import numpy as np
 from ... import _grams
 from ..._types import Array, FloatType
 from ..conjugate_gradients import LinearMap
+from ..curvature import Whole
 from ..problem import Problem
 from .base import factor
 from .blocks import Blocks
@@ -40,7 +41,7 @@ class Exact:
 
 def _from_gram(problem: Problem, point: Array) -> Array:
     """One output's Hessian, from the Gram matrix of its centred columns."""
-    blocks = Blocks(problem, point, None, problem.survey.rows, np.float64, seed=0)
+    blocks = Blocks(problem, Whole(problem, point), None, problem.survey.rows, np.float64, seed=0)
     mean = np.append(blocks.means, 1)
     matrix = blocks.mass * mean[:, None] * mean
     matrix[:-1, :-1] += np.triu(blocks.grams[0]) + np.triu(blocks.grams[0], 1).T

@@ -10,13 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.sums import Curvature, Sketch
 from ..._types import Array, FloatType
 from .. import costs
+from ..curvature import Whole, sketch
 from ..problem import Problem
 from .base import Preconditioner
 from .blocks import Blocks
 from .diagonal import Diagonal
 from .exact import Exact
+from .low_rank import LowRank
 
 
 class Rung(NamedTuple):
@@ -29,8 +32,12 @@ class Ladder:
 
     def __init__(self, problem: Problem, single: bool) -> None:
         self.problem = problem
+        self.sketching = single and problem.costs.sketch_pays and problem.penalty.smooth
+        self.sketch: Sketch | None = None  # at the latest point
+        self.share = 1.0  # what a product costs, beside one over all the rows
         self.rungs = self._rungs(single)  # The first is in use, and the others are better.
-        self.builds = 0
+        self.builds = self.draws = 0
+        self.noise = costs.FAR_NOISE  # that the next sketch may have
         self.fresh = False  # whether the current one was built at the latest point
         self.total = 0.0  # products in all solves
         first = costs.FIRST_PRODUCTS if problem.penalty.smooth else costs.FIRST_L1_PRODUCTS
@@ -50,15 +57,31 @@ class Ladder:
             return rungs[-1:]
         if len(heavy := _heavy_columns(problem)) > 1:
             rungs.append(self._blocks(heavy, np.float64))
-        rungs.append(self._rung(0, partial(Diagonal, problem)))
+            self.sketching = False
+        rungs.append(self._rung(0, self._diagonal))
         useful: list[Rung] = []
         for rung in rungs:
             if rung.cost < min((better.cost for better in useful), default=np.inf):
                 useful.insert(0, rung)
         return useful
 
+    def _diagonal(self, point: Array) -> Diagonal:
+        if self.sketch:
+            return LowRank(self.problem, self.sketch)
+        return Diagonal(self.problem, Whole(self.problem, point))
+
+    def _curvature(self, point: Array) -> Curvature:
+        return self.sketch or Whole(self.problem, point)
+
+    def product(self, point: Array, vector: Array) -> Array:
+        """The smooth part's Hessian times a vector, or else its sketch if that is cheaper."""
+        curvature = self._curvature(point) if self.share < 1 else Whole(self.problem, point)
+        result = curvature.product(vector).astype(vector.dtype, copy=False)
+        return self.problem.add_ridge(result, vector)
+
     def _rung(self, cost: float, build: Callable[[Array], Preconditioner]) -> Rung:
-        return Rung(costs.BUILD_OVERHEAD + cost / self.problem.costs.product, build)
+        overhead = costs.SKETCHED_OVERHEAD if self.sketching else costs.BUILD_OVERHEAD
+        return Rung(overhead + cost / self.problem.costs.product, build)
 
     def _blocks(self, columns: Array | None, dtype: FloatType) -> Rung:
         problem = self.problem
@@ -66,19 +89,20 @@ class Ladder:
         drawn = problem.costs.drawn_rows(width, dtype)
 
         def build(point: Array) -> Blocks:
-            return Blocks(problem, point, columns, drawn, dtype, problem.seed + self.builds)
+            seed = problem.seed + self.builds
+            return Blocks(problem, self._curvature(point), columns, drawn, dtype, seed)
 
-        return self._rung(problem.costs.blocks(width, dtype), build)
+        return self._rung(problem.costs.blocks(width, dtype, self.sketching), build)
 
     def charge(self, products: float) -> None:
-        self.spent += products
-        self.total += products
-        self.last = products
+        self.last = products * self.share
+        self.spent += self.last
+        self.total += self.last
 
     def patience(self) -> float:
         """How many products one solve may take before a better rung would have been cheaper."""
         better = self.rungs[1].cost if len(self.rungs) > 1 else np.inf
-        return min(costs.PAYBACK * better + costs.PATIENCE, costs.MOST_PRODUCTS)
+        return min((costs.PAYBACK * better + costs.PATIENCE) / self.share, costs.MOST_PRODUCTS)
 
     def outdate(self, products: float) -> None:
         """Count on the next solve taking so many more products unless there is a new build."""
@@ -88,16 +112,29 @@ class Ladder:
     def stalled(self) -> None:
         """The latest direction led nowhere, so take the next rung whatever it costs."""
         self.rungs, self.spent = self.rungs[1:] or self.rungs, np.inf
+        self.sketching = False
 
     def leave_float32(self) -> None:
+        self.sketching = False
         rungs = self._rungs(single=False)
         self.rungs = [rung for rung in rungs if rung.cost >= self.rungs[0].cost] or rungs[-1:]
         self.spent = np.inf
 
+    def _draw(self, point: Array) -> None:
+        problem, m = self.problem, self.problem.model.outputs
+        mass = self.current.mass if self.builds else np.full(m, problem.survey.mass / m)
+        self.sketch, self.draws = None, self.draws + 1
+        if self.sketching and not (self.builds and self.current.exact):
+            self.sketch = sketch(problem, point, mass, self.noise, problem.seed + self.draws)
+        self.share = problem.costs.sketch_share(self.sketch.pairs) if self.sketch else 1.0
+
     def update(self, point: Array) -> None:
         """Build a preconditioner at this point, if that is likely to pay."""
         problem = self.problem
-        affordable = self.rungs[0].cost + max(costs.PAYBACK * self.last, costs.BUILD_OVERHEAD)
+        self._draw(point)
+        affordable = self.rungs[0].cost + max(
+            costs.PAYBACK * self.last, costs.BUILD_OVERHEAD * self.share
+        )
         affordable = max(affordable, self.total / costs.BUILDS)
         while len(self.rungs) > 1 and self.rungs[1].cost < affordable:
             self.rungs, self.spent = self.rungs[1:], np.inf
@@ -108,9 +145,10 @@ class Ladder:
             is_model = (
                 self.builds and not problem.penalty.smooth and isinstance(self.current, Exact)
             )
-            build = self.fresh = bool(
-                problem.costs.small or is_model or self.spent >= self.rungs[0].cost
+            is_cheap = problem.costs.small or (
+                self.sketch and self.rungs[0].cost < costs.BUILD_OVERHEAD
             )
+            build = self.fresh = bool(is_cheap or is_model or self.spent >= self.rungs[0].cost)
         if build:
             self.builds, self.spent = self.builds + 1, 0
             self.current = self.rungs[0].build(point)

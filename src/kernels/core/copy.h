@@ -27,6 +27,9 @@ INLINE packet load_packet(const char *p, ptrdiff_t step, ptrdiff_t n, ptrdiff_t 
         v.registers[0] = v.registers[1] = splat(0);
         for (ptrdiff_t i = 0; i < n; i++)
             __builtin_memcpy(v.bytes + i * size, p + i * step, size);
+    } else if (IS_WHOLE(n) && size >= SIZE) { // memcpy may write halves, which stalls the reader.
+        UNROLLED (r, size / SIZE)
+            v.registers[r] = v_load((const real *)p + r * LANES, LANES);
     } else if (__builtin_constant_p(n)) {
         __builtin_memcpy(v.bytes, p, n * size);
     } else {
@@ -41,6 +44,9 @@ INLINE void store_packet(char *p, ptrdiff_t step, ptrdiff_t n, ptrdiff_t size, p
     if (step != size) {
         for (ptrdiff_t i = 0; i < n; i++)
             __builtin_memcpy(p + i * step, v.bytes + i * size, size);
+    } else if (IS_WHOLE(n) && size >= SIZE) {
+        UNROLLED (r, size / SIZE)
+            v_store((real *)p + r * LANES, v.registers[r], LANES);
     } else if (__builtin_constant_p(n)) {
         __builtin_memcpy(p, v.bytes, n * size);
     } else {

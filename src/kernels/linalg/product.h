@@ -63,8 +63,9 @@ INLINE void outer_tile(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdi
         }
 }
 
-static void outer_any(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width, bool add,
-                      stream *ahead, int rows) {
+// Inlined, its loops would share the registers with all of `product`, and spill their pointers.
+APART void outer_any(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width, bool add,
+                     stream *ahead, int rows) {
     WITH_CONSTANT(r, rows, OUTER_ROWS,
                   WITH_CONSTANT(v, (width + LANES - 1) / LANES, OUTER_VECTORS,
                                 outer_tile(a, b, c, depth, width, add, *ahead, r, v)))
@@ -164,6 +165,13 @@ INLINE void inner_tile(fs_lines a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrd
     }
 }
 
+APART void inner_any(fs_lines a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width, bool add,
+                     stream *ahead, int rows) {
+    stream own = *ahead;
+    WITH_CONSTANT(r, rows, INNER_ROWS, inner_tile(a, b, c, depth, width, add, &own, r))
+    *ahead = own;
+}
+
 static void inner_product(fs_product p) {
     stream ahead = spread_over(&p, (p.m + INNER_ROWS - 1) / INNER_ROWS * (p.n / INNER_COLUMNS + 1) *
                                        (p.k / LANES));
@@ -171,10 +179,9 @@ static void inner_product(fs_product p) {
         for (ptrdiff_t j = 0; j < p.n; j += INNER_COLUMNS)
             for (ptrdiff_t i = 0, n; i < p.m; i += n) {
                 n = even_share(p.m - i, INNER_ROWS);
-                WITH_CONSTANT(r, n, INNER_ROWS,
-                              inner_tile(lines_at(p.a, i, k), lines_at(fs_flipped(p.b), j, k),
-                                         lines_at(p.c, i, j), MIN(INNER_DEPTH, p.k - k),
-                                         MIN(INNER_COLUMNS, p.n - j), p.add || k > 0, &ahead, r))
+                inner_any(lines_at(p.a, i, k), lines_at(fs_flipped(p.b), j, k), lines_at(p.c, i, j),
+                          MIN(INNER_DEPTH, p.k - k), MIN(INNER_COLUMNS, p.n - j), p.add || k > 0,
+                          &ahead, n);
             }
 }
 

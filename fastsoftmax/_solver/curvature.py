@@ -1,0 +1,43 @@
+"""The loss's Hessian at one point, from all the rows or from a sketch of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._data.sums import GramRequest, Sketch
+from .._types import Array
+from . import costs
+from .problem import Problem
+
+
+@dataclass(frozen=True)
+class Whole:
+    """The `Curvature` of all the rows."""
+
+    problem: Problem
+    point: Array
+
+    def product(self, vector: Array) -> Array:
+        vector = vector.astype(self.point.dtype, copy=False)
+        return self.problem.rows.product(self.point, vector, np.inf)[1]
+
+    def moments(self) -> Array:
+        return self.problem.rows.moments(self.point)
+
+    def grams(self, request: GramRequest) -> Array:
+        return self.problem.rows.grams(self.point, request)
+
+
+def sketch(problem: Problem, point: Array, mass: Array, noise: float, seed: int) -> Sketch | None:
+    """One whose step leaves about the share `noise` of the gap.
+
+    For that, each class draws in proportion to a typical row's leverage on it, which follows from
+    `mass`, a guess at the class's total curvature.
+    """
+    mass = np.maximum(mass, costs.LEAST_MASS * mass.mean())
+    variances = np.sort(problem.spreads) / problem.survey.mass
+    variances = variances[:: -(len(variances) // costs.LEVERAGE_COLUMNS + 1)]
+    ridge = np.mean(problem.penalty.stiffness(variances**0.5))
+    leverage = (variances / (ridge + mass[:, None] * variances)).mean(axis=1)
+    rates = (problem.model.columns * leverage + costs.INTERCEPT_COLUMNS / mass) / noise
+    return problem.rows.sketch(point, rates, costs.MOST_PAIRS, seed)
