@@ -29,6 +29,8 @@ from ._team import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
     from ._estimators.classifiers import LeastSquaresClassifier, ProbitClassifier, SoftmaxClassifier
+    from ._estimators.cross_validation import SoftmaxClassifierCV
+    from ._estimators.path import softmax_path
     from ._linear import linear_cross_entropy, linear_cross_entropy_grad
 
 # These load on first use, so that the row kernels need only NumPy.
@@ -36,6 +38,8 @@ _LAZY = {
     "LeastSquaresClassifier": "._estimators.classifiers",
     "ProbitClassifier": "._estimators.classifiers",
     "SoftmaxClassifier": "._estimators.classifiers",
+    "SoftmaxClassifierCV": "._estimators.cross_validation",
+    "softmax_path": "._estimators.path",
     "linear_cross_entropy": "._linear",
     "linear_cross_entropy_grad": "._linear",
 }
@@ -44,6 +48,7 @@ __all__ = [
     "LeastSquaresClassifier",
     "ProbitClassifier",
     "SoftmaxClassifier",
+    "SoftmaxClassifierCV",
     "cross_entropy",
     "cross_entropy_grad",
     "entropy",
@@ -60,6 +65,7 @@ __all__ = [
     "show_config",
     "softmax",
     "softmax_backward",
+    "softmax_path",
 ]
 
 

@@ -34,9 +34,8 @@ def make_problem(X, y, loss=Softmax, form="C", C=1.0, l1_ratio=0.0, weights=None
         data = Chunk(sparse.csr_array(X) if form == "csr" else X.copy(form), y, weights, False)
     training = Training.of(data.census(), None, loss(), X.shape[1], intercept, None)
     centre = training.plan.centre
-    return training.problem(data, C, l1_ratio, 0), np.zeros(
-        X.shape[1]
-    ) if centre is None else centre
+    problem = training.at(training.problem(data, l1_ratio, None, 0), C)
+    return problem, np.zeros(X.shape[1]) if centre is None else centre
 
 
 def design(X, centre):
@@ -53,3 +52,9 @@ def row_losses(model, o, target):
     o = o if model.outputs > 1 else np.c_[0 * o, o * model.loss.binary_rate]
     logs = reference.log_probit(o) if isinstance(model.loss, Probit) else reference.log_softmax(o)
     return -(target * logs).sum(axis=1)
+
+
+def in_form(X, form):
+    if form == "dask":
+        return pytest.importorskip("dask.array").from_array(X, (len(X) // 2 + 1, -1))
+    return sparse.csr_array(X) if form == "csr" else X.copy(form)

@@ -16,7 +16,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastsoftmax import LeastSquaresClassifier, ProbitClassifier, SoftmaxClassifier
+from fastsoftmax import (
+    LeastSquaresClassifier,
+    ProbitClassifier,
+    SoftmaxClassifier,
+    SoftmaxClassifierCV,
+)
 
 MODELS = [SoftmaxClassifier, ProbitClassifier, LeastSquaresClassifier]
 X, Y = datasets.load_iris(return_X_y=True)
@@ -28,7 +33,9 @@ def assert_same(a, b, tolerance=1e-7):
     assert_allclose(np.c_[a.coef_, a.intercept_], np.c_[b.coef_, b.intercept_], 0, tolerance)
 
 
-@parametrize_with_checks([model() for model in MODELS] + [SoftmaxClassifier(l1_ratio=0.5)])
+@parametrize_with_checks(
+    [model() for model in MODELS] + [SoftmaxClassifier(l1_ratio=0.5), SoftmaxClassifierCV(3, cv=3)]
+)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 

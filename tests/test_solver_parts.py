@@ -122,7 +122,7 @@ def test_the_line_search_stops_at_the_foot_of_a_wall(far):
 def test_the_certificate_is_true_everywhere_and_tight_near_the_optimum(loss, C, l1_ratio, classes):
     problem, _ = make_problem(*simulate(200, 4, classes), loss, C=C, l1_ratio=l1_ratio)
     settings, rng = Settings(1e-12, 99), np.random.default_rng(0)
-    best = minimise(problem, np.zeros(problem.model.size), settings)
+    best = minimise(Newton(problem, np.zeros(problem.model.size), settings))
     for distance in 10.0 ** -np.arange(1, 6):
         moved = best.theta * (1 + distance * rng.standard_normal(len(best.theta)))
         newton = Newton(problem, problem.recentre(moved), settings)

@@ -1,5 +1,6 @@
 """Training data that has come through both doors, before the classes and weights are known."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -56,6 +57,9 @@ class TrainingData(Protocol):
 
     def rows(self, plan: Plan) -> RowSums: ...
 
+    def repeated(self, times: Array) -> "TrainingData":
+        """The same X, in which each row counts so many times."""
+
 
 class Chunk:
     """`TrainingData` in memory: all the rows, or those of one Dask chunk."""
@@ -74,6 +78,12 @@ class Chunk:
         centre = scales.find_centre(X, labels.weights)
         soft = labels.target.ndim == 2
         return Census(labels.classes, labels.totals(), X.shape[0], is_sparse, soft, centre)
+
+    def repeated(self, times: Array) -> "Chunk":
+        chunk, weights = copy.copy(self), self.labels.weights
+        chunk.labels = copy.copy(self.labels)
+        chunk.labels.weights = times * (1.0 if weights is None else weights)
+        return chunk
 
     def rows(self, plan: Plan, part: int | None = None) -> Rows:
         X, centre = self.X, plan.centre

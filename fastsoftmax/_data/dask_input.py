@@ -26,14 +26,14 @@ def by_rows(X: Any) -> da.Array:
         raise ValueError(f"X has shape {X.shape}; it must be a matrix with rows and columns")
     if wrong := frames.what_is_wrong(np.empty(0, X.dtype)):
         raise ValueError(f"X holds {wrong}")
-    return (_sized(X) if np.isnan(X.shape[1]) else X).rechunk({1: -1})
+    return (sized(X) if np.isnan(X.shape[1]) else X).rechunk({1: -1})
 
 
 def _from_partition(frame: Any) -> Any:
     return check_features(frame) if len(frame) else np.empty(frame.shape)
 
 
-def _sized(array: da.Array) -> da.Array:
+def sized(array: da.Array) -> da.Array:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
@@ -44,7 +44,7 @@ def constant(value: object) -> Delayed:
 
 def with_labels(X: da.Array, y: Any, sample_weight: Any) -> list[tuple[int, tuple[Delayed, ...]]]:
     """For each chunk that has rows: their number, and its part of X, y and the weights."""
-    X = _sized(X)
+    X = sized(X)
     sizes = X.chunks[0]
     if not sum(sizes):
         raise ValueError(f"X has shape {X.shape}; it must be a matrix with rows and columns")
@@ -68,7 +68,7 @@ def _split(value: Any, name: str, sizes: tuple[int, ...]) -> list[Delayed]:
     if hasattr(value, "to_dask_array"):
         value = _from_series_or_frame(value)
     if isinstance(value, da.Array):
-        value = _sized(value)
+        value = sized(value)
     elif sparse.issparse(value):
         value = to_csr(value, name)
     elif np.ndim(value) == 0:

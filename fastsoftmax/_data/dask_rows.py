@@ -72,6 +72,9 @@ class DaskRows:
     def typical_logs(self, columns: Array) -> Array:
         return gather(self._each(Rows.typical_logs, columns), operator.add)
 
+    def loss(self, theta: Array) -> float:
+        return gather(self._each(Rows.loss, theta), operator.add)
+
     def gradient(self, theta: Array) -> tuple[float, Array]:
         return gather(self._each(Rows.gradient, theta), _add_pairs)
 
@@ -159,6 +162,12 @@ class DaskChunks:
 
     def census(self) -> Census:
         return self._census
+
+    def repeated(self, times: Array) -> "DaskChunks":
+        other, parts = copy.copy(self), np.split(times, np.cumsum(self.sizes)[:-1])
+        other.chunks = [c.repeated(constant(p)) for c, p in zip(self.chunks, parts, strict=True)]
+        other._census = gather([chunk.census() for chunk in other.chunks], operator.add)
+        return other
 
     def rows(self, plan: Plan) -> DaskRows:
         shared = constant(plan)

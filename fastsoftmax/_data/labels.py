@@ -41,6 +41,10 @@ class Labels:
             return np.bincount(self.target, self.weights).astype(float)
         return _scale_rows(self.target, self.weights).sum(axis=0)
 
+    def likeliest(self) -> Array:
+        """Each row's label or, if y is a matrix, the place of its largest entry."""
+        return self.classes[self.target] if self.target.ndim == 1 else self.target.argmax(axis=1)
+
     def weighted(
         self, classes: Array, class_weight: Array, fitted: Array
     ) -> tuple[Matrix, Array | None]:

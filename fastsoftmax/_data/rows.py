@@ -139,6 +139,9 @@ class Rows:
     def typical_logs(self, columns: Array) -> Array:
         return scales.typical_logs(self.X, self.centre, columns)
 
+    def loss(self, theta: Array) -> float:
+        return self.examples.loss(theta)
+
     def gradient(self, theta: Array) -> tuple[float, Array]:
         if self.cache is None or not self.model.loss.cheap_curvature:
             return self.examples.gradient(theta)
@@ -237,7 +240,7 @@ class Rows:
     def loss_beyond(self, theta: Array, columns: Array, limits: Array) -> float:
         beyond = 1.0 * (scales.excess(self.X, self.centre, columns, limits) > 1)
         weights = beyond if self.weights is None else beyond * self.weights
-        return self._examples(self.features, self.labels, weights).gradient(theta)[0]
+        return self._examples(self.features, self.labels, weights).loss(theta)
 
     def every(self, stride: int) -> "Rows":
         weights = None if self.weights is None else self.weights[::stride]

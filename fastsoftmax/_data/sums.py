@@ -71,6 +71,8 @@ class RowSums(Protocol):
     def typical_logs(self, columns: Array) -> Array:
         """Each column's count of entries other than 0, and that times their typical log size."""
 
+    def loss(self, theta: Array) -> float: ...
+
     def gradient(self, theta: Array) -> tuple[float, Array]:
         """The loss and its gradient."""
 

@@ -1,13 +1,14 @@
 """What the three classifiers share: the way to a fit, and prediction."""
 
 import sys
-import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -17,12 +18,30 @@ from .._data.features import check_features, is_plain, result_type
 from .._data.labels import Labels, in_class_order
 from .._objective.losses import Loss
 from .._passes import Op
-from .._solver.minimise import Ending, Result
+from .._solver.minimise import Result
+from .._solver.newton import Settings
+from .._solver.path import Path
 from .._solver.problem import Problem
 from .._types import Array
 from . import diagnosis, pickles
 from .layer import Layer
 from .training import Training
+
+DEFAULT_TOL, DEFAULT_MAX_ITER = 1e-6, 200
+
+
+@dataclass(frozen=True)
+class Input:
+    """What `fit` was given, once it has come through the doors."""
+
+    X: Any  # a matrix, or a Dask array whose chunks have known sizes
+    rows: TrainingData
+    class_names: Array | None  # if y is a DataFrame with a column for each
+    single: bool  # whether results for such an X are float32
+
+    @property
+    def count(self) -> int:
+        return int(self.X.shape[0])
 
 
 def is_dask(X: Any) -> bool:
@@ -38,11 +57,13 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
         "fit_intercept": ["boolean"],
         "class_weight": [dict, StrOptions({"balanced"}), None],
         "counts": ["boolean"],
+        "penalty_factor": ["array-like", None],
     }
     C: float
     fit_intercept: bool
     class_weight: Any
     counts: bool
+    penalty_factor: Any
     coef_: Array
     intercept_: Array
     classes_: Array
@@ -93,6 +114,14 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
         -------
         self
         """
+        with self._fitting(y):
+            data = self._read(X, y, sample_weight)
+            self._fit(data, *self._prepare(data, data.rows))
+        return self
+
+    @contextmanager
+    def _fitting(self, y: Any) -> Iterator[None]:
+        """Check the parameters, and undo whatever a fit that fails has set."""
         self._validate_params()
         if y is None:
             raise ValueError(
@@ -101,48 +130,57 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
         before = vars(self).copy()
         try:
             with np.errstate(all="ignore"):  # The solver expects underflow, and wild trial steps.
-                self._fit(X, y, sample_weight)
+                yield
         except BaseException:
             self.__dict__ = before
             raise
-        return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Input:
         checked, (y, names) = self._check(X, reset=True), in_class_order(y)
-        data: TrainingData
+        rows: TrainingData
         if is_dask(checked):
+            from .._data.dask_input import sized
             from .._data.dask_rows import DaskChunks
 
-            data = DaskChunks(checked, y, sample_weight, self.counts)
+            rows = DaskChunks(checked := sized(checked), y, sample_weight, self.counts)
         else:
-            data = Chunk(checked, y, sample_weight, self.counts)
+            rows = Chunk(checked, y, sample_weight, self.counts)
+        return Input(checked, rows, names, result_type(X) is np.float32)
+
+    def _prepare(self, data: Input, rows: TrainingData) -> tuple[Training, Problem]:
+        """For these rows of the data, at C = 1."""
         columns = getattr(self, "feature_names_in_", None)
-        options = checked.shape[1], bool(self.fit_intercept), self.class_weight, columns
-        training = Training.of(data.census(), names, self._loss, *options)
-        problem = self._problem(training, data)
-        if training.plan.model.classes > 1:
-            result = self._solve(training, problem)
-        else:
-            result = Result(training.constant(), 0.0, 0.0, [], Ending.OPTIMAL)
-        self.optimality_gap_ = diagnosis.relative_gap(problem, result)
-        if result.ending is not Ending.OPTIMAL:
-            classes = training.classes[training.plan.fitted]
-            cause = diagnosis.explain(result, self.optimality_gap_, problem, columns, classes)
-            message = f"{type(self).__name__} did not converge to the optimum: {cause}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        self.classes_, self._float32_results = training.classes, result_type(X) is np.float32
-        self._keep(training, problem, result)
+        options = data.X.shape[1], bool(self.fit_intercept), self.class_weight, columns
+        training = Training.of(rows.census(), data.class_names, self._loss, *options)
+        return training, training.problem(rows, self._l1_ratio(), self.penalty_factor, self._seed())
 
-    def _problem(self, training: Training, data: TrainingData) -> Problem:
-        raise NotImplementedError
+    def _fit(self, data: Input, training: Training, problem: Problem) -> None:
+        problem = training.at(problem, self._C())
+        path = Path(self._start(training, problem), self._settings(training))
+        result = training.solve(path, problem)
+        diagnosis.warn_if_short(type(self).__name__, training, problem, result, stacklevel=3)
+        self._keep(data, training, problem, result)
 
-    def _solve(self, training: Training, problem: Problem) -> Result:
-        raise NotImplementedError
+    def _C(self) -> float:
+        return self.C
 
-    def _keep(self, training: Training, problem: Problem, result: Result) -> None:
+    def _l1_ratio(self) -> float:
+        return 0.0
+
+    def _seed(self) -> int:
+        return 0
+
+    def _start(self, training: Training, problem: Problem) -> Array:
+        return training.cold_start()
+
+    def _settings(self, training: Training) -> Settings:
+        return Settings(DEFAULT_TOL, DEFAULT_MAX_ITER)
+
+    def _keep(self, data: Input, training: Training, problem: Problem, result: Result) -> None:
         """Set the fitted attributes."""
         w, self.intercept_ = training.coefficients(result.theta)
-        self.coef_ = w.T
+        self.coef_, self.classes_, self._float32_results = w.T, training.classes, data.single
+        self.optimality_gap_ = diagnosis.relative_gap(problem, result)
 
     def _layer(self, X: Any, op: Op) -> tuple[Any, Layer]:
         """The checked X, and what to apply to it."""

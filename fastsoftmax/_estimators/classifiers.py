@@ -10,18 +10,14 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 
-from .._data.chunk import TrainingData
 from .._objective.losses import Probit, Softmax, Squares
 from .._passes import Op
 from .._solver.minimise import Result
 from .._solver.newton import Settings
 from .._solver.problem import Problem
-from .._solver.reductions import solve
 from .._types import Array
-from .base import AffineClassifier
+from .base import DEFAULT_MAX_ITER, DEFAULT_TOL, AffineClassifier, Input
 from .training import Training
-
-DEFAULT_TOL, DEFAULT_MAX_ITER = 1e-6, 200
 
 
 def progress_printer(unit: float) -> Callable[[float, float], None]:
@@ -58,6 +54,7 @@ class LikelihoodClassifier(AffineClassifier):
         fit_intercept: bool = True,
         class_weight: Any = None,
         counts: bool = False,
+        penalty_factor: Any = None,
         tol: float = DEFAULT_TOL,
         max_iter: int = DEFAULT_MAX_ITER,
         warm_start: bool = False,
@@ -68,19 +65,16 @@ class LikelihoodClassifier(AffineClassifier):
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.counts = counts
+        self.penalty_factor = penalty_factor
         self.tol = tol
         self.max_iter = max_iter
         self.warm_start = warm_start
         self.random_state = random_state
         self.verbose = verbose
 
-    def _l1_ratio(self) -> float:
-        return 0.0
-
-    def _problem(self, training: Training, data: TrainingData) -> Problem:
+    def _seed(self) -> int:
         seed = self.random_state
-        seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-        return training.problem(data, self.C, self._l1_ratio(), int(seed))
+        return int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31))
 
     def _start(self, training: Training, problem: Problem) -> Array:
         if not (self.warm_start and hasattr(self, "coef_")):
@@ -95,14 +89,12 @@ class LikelihoodClassifier(AffineClassifier):
             )
         return problem.recentre(training.warm_start(coef, intercept.ravel()))
 
-    def _solve(self, training: Training, problem: Problem) -> Result:
+    def _settings(self, training: Training) -> Settings:
         report = progress_printer(training.unit) if self.verbose else None
-        settings = Settings(self.tol, self.max_iter, training.plan.centre, report)
-        result = solve(problem, self._start(training, problem), settings)
-        return training.as_stored(problem, result, settings.provable_tol)
+        return Settings(self.tol, self.max_iter, training.plan.centre, report)
 
-    def _keep(self, training: Training, problem: Problem, result: Result) -> None:
-        super()._keep(training, problem, result)
+    def _keep(self, data: Input, training: Training, problem: Problem, result: Result) -> None:
+        super()._keep(data, training, problem, result)
         self.loss_curve_ = [
             float(value * training.unit) for value in result.curve or [result.value]
         ]
@@ -152,6 +144,8 @@ class SoftmaxClassifier(LikelihoodClassifier):
     class_weight : dict or "balanced", optional
     counts : bool
         Whether a matrix y holds counts. By default its rows must be probabilities.
+    penalty_factor : array_like of shape (n_features,), optional
+        What each column's whole penalty is multiplied by. 0 leaves a column free.
     tol : float
         The fit ends when the objective is proved to be within `tol` (relative) of the optimum,
         and the probabilities have settled to within its square root.
@@ -196,6 +190,7 @@ class SoftmaxClassifier(LikelihoodClassifier):
         fit_intercept: bool = True,
         class_weight: Any = None,
         counts: bool = False,
+        penalty_factor: Any = None,
         tol: float = DEFAULT_TOL,
         max_iter: int = DEFAULT_MAX_ITER,
         warm_start: bool = False,
@@ -207,6 +202,7 @@ class SoftmaxClassifier(LikelihoodClassifier):
             fit_intercept=fit_intercept,
             class_weight=class_weight,
             counts=counts,
+            penalty_factor=penalty_factor,
             tol=tol,
             max_iter=max_iter,
             warm_start=warm_start,
@@ -221,7 +217,7 @@ class SoftmaxClassifier(LikelihoodClassifier):
     @property
     def penalty(self) -> str | None:
         """The penalty's name in scikit-learn, which tells `SelectFromModel` to keep non-zeros."""
-        if self.C == np.inf:  # noqa: SIM300
+        if self._C() == np.inf:
             return None
         return "l1" if self.l1_ratio == 1 else "elasticnet" if self.l1_ratio else "l2"
 
@@ -233,8 +229,9 @@ class ProbitClassifier(LikelihoodClassifier):
 
     Parameters
     ----------
-    C, fit_intercept, class_weight, counts, tol, max_iter, warm_start, random_state, verbose
+    C, fit_intercept, class_weight, counts, penalty_factor, tol, max_iter, warm_start, random_state
         As in `SoftmaxClassifier`, whose attributes it has too. The penalty is L2.
+    verbose : bool
 
     Examples
     --------
@@ -254,7 +251,7 @@ class LeastSquaresClassifier(AffineClassifier):
 
     Parameters
     ----------
-    C, fit_intercept, class_weight, counts
+    C, fit_intercept, class_weight, counts, penalty_factor
         As in `SoftmaxClassifier`.
 
     Attributes
@@ -280,21 +277,16 @@ class LeastSquaresClassifier(AffineClassifier):
         fit_intercept: bool = True,
         class_weight: Any = None,
         counts: bool = False,
+        penalty_factor: Any = None,
     ) -> None:
         self.C = C
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.counts = counts
+        self.penalty_factor = penalty_factor
 
-    def _problem(self, training: Training, data: TrainingData) -> Problem:
-        return training.problem(data, self.C, l1_ratio=0, seed=0)
-
-    def _solve(self, training: Training, problem: Problem) -> Result:
-        result = solve(problem, training.cold_start(), Settings(DEFAULT_TOL, DEFAULT_MAX_ITER))
-        return training.as_stored(problem, result, DEFAULT_TOL)
-
-    def _keep(self, training: Training, problem: Problem, result: Result) -> None:
-        super()._keep(training, problem, result)
+    def _keep(self, data: Input, training: Training, problem: Problem, result: Result) -> None:
+        super()._keep(data, training, problem, result)
         if len(training.classes) == 2:
             self.coef_, self.intercept_ = np.diff(self.coef_, axis=0), np.diff(self.intercept_)
         loss = result.value - problem.penalty.value(problem.model.weights(result.theta))

@@ -1,17 +1,21 @@
 """What to tell users about a fit: its bound and, if it ended short, why and where."""
 
+import warnings
+
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from .._solver.minimise import Ending, Result
 from .._solver.problem import Problem
 from .._types import Array
+from .training import Training
 
 MOST_NAMED = 5
 NAMED_SHARE = 0.1  # of the largest blame, from which a column or class is named
 CAUSES = {
     Ending.SEPARATED: (
         "there is none. The classes show separation, so without a penalty the coefficients grow "
-        "without bound; use a finite C"
+        "without bound; use a finite C, and no penalty_factor of 0"
     ),
     Ending.OUT_OF_STEPS: "it used up max_iter={steps}",
     Ending.ROUNDING: "rounding errors stopped it; lower C, or remove nearly dependent columns",
@@ -35,10 +39,18 @@ def relative_gap(problem: Problem, result: Result) -> float:
     return result.gap / problem.scale(lowest)
 
 
-def explain(
-    result: Result, gap: float, problem: Problem, columns: Array | None, classes: Array
-) -> str:
-    """`columns` and `classes` name those of the model."""
+def warn_if_short(
+    who: str, training: Training, problem: Problem, result: Result, stacklevel: int
+) -> None:
+    """`stacklevel` is counted from the caller."""
+    if result.ending is not Ending.OPTIMAL:
+        message = f"{who} did not converge to the optimum: {_explain(training, problem, result)}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)
+
+
+def _explain(training: Training, problem: Problem, result: Result) -> str:
+    columns, classes = training.column_names, training.classes[training.plan.fitted]
+    gap = relative_gap(problem, result)
     assert result.heading is not None
     model, survey = problem.model, problem.survey
     sizes = model.by_column(np.sqrt(survey.squares / survey.mass), 0)

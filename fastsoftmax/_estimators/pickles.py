@@ -18,8 +18,12 @@ def _from_0_1(state: State) -> None:
         state[name] = np.asarray(state[name], np.float64)
 
 
+def _add_penalty_factor(state: State) -> None:
+    state["penalty_factor"] = None
+
+
 # Entry i leads from format i to the next. A change to what classifiers store adds one.
-MIGRATIONS: list[Callable[[State], None]] = [_from_0_1]
+MIGRATIONS: list[Callable[[State], None]] = [_from_0_1, _add_penalty_factor]
 
 
 def stamped(state: State) -> State:

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from .._data import frames
 from .._data.chunk import Census, Plan, TrainingData
 from .._objective.losses import Loss
 from .._objective.model import Model
-from .._objective.penalties import penalty_of
+from .._objective.penalties import Factors, Penalty, penalty_of
 from .._passes import prefers_fortran
 from .._platform import memory_limit
 from .._solver.minimise import Ending, Result
+from .._solver.path import Path
 from .._solver.problem import Problem
 from .._types import Array
 
@@ -73,7 +75,11 @@ class Training:
         plan = Plan(model, census.classes, weights / unit, fitted, centre)
         return cls(classes, whole, plan, totals[fitted] / totals.sum(), unit, column_names)
 
-    def problem(self, data: TrainingData, C: float, l1_ratio: float, seed: int) -> Problem:
+    def problem(
+        self, data: TrainingData, l1_ratio: float, penalty_factor: Any, seed: int
+    ) -> Problem:
+        """The one for C = 1."""
+        scale, factors = _checked_factors(penalty_factor, self.plan.model)
         rows = data.rows(self.plan)
         survey = rows.survey()
         if not (finite := np.isfinite(survey.squares)).all():
@@ -85,14 +91,36 @@ class Training:
         if survey.sparse:
             used = int(np.count_nonzero(survey.squares))
             _check_memory(replace(rows.model, columns=used), SOLVER_VECTORS)
-        strength = 0.0 if np.isinf(C) else float(np.clip(1 / np.float64(C) / self.unit, *STRENGTHS))
-        return Problem(rows, penalty_of(strength, l1_ratio), survey, seed)
+        strength = float(np.clip(scale / self.unit, *STRENGTHS)) if scale else 0.0
+        return Problem(rows, penalty_of(strength, l1_ratio, factors), survey, seed)
+
+    @staticmethod
+    def at(problem: Problem, C: float) -> Problem:
+        """The problem for C, from the one for C = 1."""
+        penalty = problem.penalty
+        if np.isinf(C) or not (whole := penalty.l1 + penalty.l2):
+            return problem.under(Penalty())
+        strength = float(np.clip(whole / np.float64(C), *STRENGTHS))
+        return problem.under(penalty_of(strength, penalty.l1 / whole, penalty.factors))
+
+    def solve(self, path: Path, problem: Problem) -> Result:
+        if self.plan.model.classes > 1:
+            return self._as_stored(problem, path.solve(problem), path.settings.provable_tol)
+        theta = np.zeros(self.plan.model.size)
+        theta[-1] = self.whole.loss.start(self.priors)[0]  # One class needs no solver.
+        return Result(theta, 0.0, 0.0, [], Ending.OPTIMAL)
+
+    def null_model(self) -> Array:
+        """The best softmax model without weights."""
+        return self._with_intercepts(np.log(self.priors))
 
     def cold_start(self) -> Array:
+        return self._with_intercepts(self.whole.loss.start(self.priors))
+
+    def _with_intercepts(self, b: Array) -> Array:
         model = self.plan.model
         theta = np.zeros(model.size)
-        if model.intercept:
-            b = model.loss.start(self.priors)
+        if model.intercept and model.classes > 1:
             theta[-model.outputs :] = model.to_outputs(b - model.loss.ignores_shift * b.mean())
         return theta
 
@@ -105,13 +133,7 @@ class Training:
         b = b if centre is None else b + np.einsum("j,jk->k", centre, w)
         return model.join(w, b * model.intercept)
 
-    def constant(self) -> Array:
-        """The parameters of a model with only one fitted class, which needs no solver."""
-        theta = np.zeros(self.plan.model.size)
-        theta[-1] = self.whole.loss.start(self.priors)[0]
-        return theta
-
-    def as_stored(self, problem: Problem, result: Result, tol: float) -> Result:
+    def _as_stored(self, problem: Problem, result: Result, tol: float) -> Result:
         """Add to the bound what it costs to round the intercepts for X without its centre."""
         if (centre := self.plan.centre) is None:
             return result
@@ -170,6 +192,28 @@ def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError(f"class_weight must be finite and not negative, got {class_weight}")
     return weights * present
+
+
+def _checked_factors(penalty_factor: Any, model: Model) -> tuple[float, Factors | None]:
+    """A typical factor, and the others relative to it unless they are all the same."""
+    if penalty_factor is None:
+        return 1.0, None
+    factors = np.asarray(penalty_factor)
+    if wrong := frames.what_is_wrong(factors):
+        raise ValueError(f"penalty_factor holds {wrong}")
+    if (factors := factors.astype(float)).shape != (model.columns,):
+        raise ValueError(
+            f"penalty_factor has shape {factors.shape}; expected one number for each of the "
+            f"{model.columns} columns of X"
+        )
+    if not (valid := np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(
+            f"penalty_factor must be finite and not negative, got {factors[~valid][0]}"
+        )
+    if factors.min() == factors.max():
+        return float(factors[0]), None
+    typical = float(np.median(factors[factors > 0]))
+    return typical, Factors(model, factors / typical)
 
 
 def _check_memory(model: Model, copies: int) -> None:

@@ -24,6 +24,8 @@ class Loss:
     # While no output moves further than this beside the others, the linearised gradient stays a
     # dual point, and its Fenchel gap is at most v' H v. The certificate rests on this.
     reach: ClassVar[float]
+    # No eigenvalue of a row's Hessian exceeds this many times the row's weight.
+    most_curvature: ClassVar[float] = 1.0
     constant_curvature: ClassVar[bool] = False
     # Whether the curvature costs so little that each gradient may as well leave it behind.
     cheap_curvature: ClassVar[bool] = False
@@ -51,7 +53,7 @@ class Softmax(Loss):
     """Cross-entropy of softmax probabilities."""
 
     gradient, curvature = Op.LOSS_GRAD, Op.SOFTMAX
-    cheap_curvature = True
+    cheap_curvature, most_curvature = True, 0.5
     reach = 1.0  # The linearised probabilities, p (1 + change), stay positive.
 
 

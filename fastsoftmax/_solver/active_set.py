@@ -31,13 +31,13 @@ class ActiveSet(FaceMethod):
         """The model's change without its quadratic term."""
         w, change = self.model.weights(now.theta), self.model.weights(step)
         growth = np.where(w * (w + change) > 0, np.sign(w) * change, abs(w + change) - abs(w))
-        return dot(now.gradient, step) + self.problem.penalty.l1 * float(growth.sum())
+        return dot(now.gradient, step) + float((self.problem.penalty.lasso * growth).sum())
 
     def _from_matrix(self, now: Iterate, slack: Array | None) -> Array:
         model, penalty, hessian = self.model, self.problem.penalty, self.ladder.current
         assert isinstance(hessian, Exact)
-        m, diagonal = model.outputs, positive(hessian.with_ridge(penalty.l2))
-        l1, start = np.full(model.size, penalty.l1), now.theta.copy()
+        m, diagonal = model.outputs, positive(hessian.with_ridge(penalty.ridge))
+        l1, start = np.full(model.size, self.problem.padded(penalty.lasso)), now.theta.copy()
         l1[-m:], start[-m:] = 0 if model.intercept else np.inf, 0
         if model.ignores_shift:  # The intercepts are free only up to a shift, so one is held.
             l1[-m + diagonal[-m:].argmax()] = np.inf
@@ -56,12 +56,11 @@ class ActiveSet(FaceMethod):
         """Solve again on the step's face through X, which knows directions that X'X rounds away."""
         problem, end = self.problem, now.theta + step
         signs = self.signs(end)
-        free = signs != 0
-        free[-self.model.outputs :] = self.model.intercept
+        free = self.in_play(signs)
         gradient = now.gradient + problem.product(now.theta, step)
         self.pin(free, end)
-        inverse = self.inverse_on(free, problem.penalty.l2)
-        residual = -(gradient + problem.penalty.l1 * signs) * free
+        inverse = self.inverse_on(free, problem.penalty.ridge)
+        residual = -(gradient + problem.padded(problem.penalty.lasso) * signs) * free
         move, _, solved, *_ = solve_to_rounding(
             problem,
             self.ladder,

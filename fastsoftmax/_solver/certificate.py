@@ -10,7 +10,7 @@ import numpy as np
 
 from .._algebra import dot
 from .._types import Array
-from .conjugate_gradients import conjugate_gradients
+from .conjugate_gradients import LinearMap, conjugate_gradients
 from .preconditioners.base import positive
 from .problem import Iterate, Problem
 
@@ -44,7 +44,7 @@ def rounding_slack(problem: Problem, theta: Array) -> Array:
     """How much of each entry of the gradient may be rounding, or a change in X's last digits."""
     units = SUM_ROUNDING + problem.survey.rows**0.5
     slack = units * EPSILON * problem.rows.gradient_terms(theta)
-    if not problem.penalty.confines:
+    if not problem.penalty.confines or len(problem.penalty.free_columns):
         # Nothing else can absorb the rounding of a label that is fitted exactly. By Cauchy and
         # Schwarz, a change in the last digit of every label is within this.
         squares = problem.model.by_column(problem.survey.squares, problem.survey.mass)
@@ -66,11 +66,13 @@ def certify(
     mass: Array,
     slack: Array | None,
     allowed: float,
+    free_move: LinearMap | None = None,
 ) -> Certificate:
     """Bound the gap at a float64 iterate, with the dual point linearised along `step`.
 
     `point` is its theta in the type for the intercepts' products, and `mass` is a guess at their
     curvatures. Those two and the `allowed` gap affect how tight the bound is, but not its truth.
+    Nor does `free_move`, which finds the step that cancels the residual of any free columns.
     """
     model, penalty, m = problem.model, problem.penalty, problem.model.outputs
     limit, anchor, residual, length = model.loss.reach / MOVES, at.theta, at.gradient, 0.0
@@ -80,11 +82,16 @@ def certify(
         length += abs(square) ** 0.5
     floor = INTERCEPT_SHARE * allowed / (INTERCEPT_ERROR * m)
     left = beyond(residual[-m:], None if slack is None else slack[-m:])
-    if model.intercept and abs(left).sum() > m * floor:
+    if free_move:
+        square, change = problem.rows.product(at.theta, free_move(residual), limit)
+        residual, length = residual + change, length + abs(square) ** 0.5
+    elif model.intercept and abs(left).sum() > m * floor:
         square, change = _move_intercepts(problem, point, residual[-m:], positive(mass), floor)
         residual, length = residual + change, length + abs(square) ** 0.5
     violation = beyond(problem.violation(anchor, residual), slack)
     w, z, v = (model.weights(vector) for vector in (at.theta, anchor, violation))
+    if model.split(violation)[0][penalty.free_columns].any():
+        return Certificate(at.value, np.inf)
     gap = length**2 + penalty.gap(z, v, at.value) + INTERCEPT_ERROR * abs(violation[-m:]).sum()
     if step is not None:
         gap += abs(penalty.divergence(w, z, model.weights(residual))) + abs(dot(v, w - z))

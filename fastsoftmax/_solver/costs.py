@@ -92,6 +92,8 @@ BLIND_SHRINK = 0.1  # the share of a bracket that is tried when no model fits
 
 # ---- Faces of an L1 penalty
 FIRST_WORKING_SET = 100  # weights; fewer would take more doublings to reach a usual size
+FIRST_WORKING_COLUMNS = 50  # likewise
+LEAST_PULL = 0.85  # of the L1 penalty. A column with a smaller gradient is not likely to come in.
 NARROW = 0.5  # A working set in up to this share of the columns gets a copy of them,
 COPY_CALLS = 5  # if a product takes longer than so many bare calls.
 ROUGH_FACES, MOST_FACES = 5, 20  # far from the optimum, and nearer
@@ -118,6 +120,8 @@ SAMPLE_STEPS = 12  # A sample that needs more is a poor guide.
 WEAK_PENALTY = 1e7  # One row's curvature over the penalty's, from which a path leads there.
 TRIAL_STEPS, SEPARABLE = 6, 0.3  # It does if so many steps leave no more than this of the loss.
 STAGE_FALL, STAGE_GAP, STAGE_STEPS = 15, 0.003, 30  # of the penalty, and for each rough fit
+LONGEST_GUESS = 3  # times the last step in log C. Further on, the last optimum is the better start.
+CURVED_GUESS = 0.7  # Up to this step in log C, a parabola guesses better than a line.
 WIDE = 0.5  # rows per column, up to which the row space pays
 MOST_WIDE_ROWS = 4000  # Beyond, X X' costs more than the fit that it shortens.
 WIDE_FOR_SQUARES, MOST_WIDE_ROWS_FOR_SQUARES = 0.8, 8000  # which needs a Gram matrix either way

@@ -35,9 +35,9 @@ def sketch(problem: Problem, point: Array, mass: Array, noise: float, seed: int)
     `mass`, a guess at the class's total curvature.
     """
     mass = np.maximum(mass, costs.LEAST_MASS * mass.mean())
-    variances = np.sort(problem.spreads) / problem.survey.mass
+    variances = problem.spreads / problem.survey.mass
+    ridge, variances = problem.penalty.stiffness(variances**0.5).mean(), np.sort(variances)
     variances = variances[:: -(len(variances) // costs.LEVERAGE_COLUMNS + 1)]
-    ridge = np.mean(problem.penalty.stiffness(variances**0.5))
     leverage = (variances / (ridge + mass[:, None] * variances)).mean(axis=1)
     rates = (problem.model.columns * leverage + costs.INTERCEPT_COLUMNS / mass) / noise
     return problem.rows.sketch(point, rates, costs.MOST_PAIRS, seed)

@@ -59,7 +59,7 @@ class Smooth:
         """
         problem = self.ladder.problem
         far = self.gain > costs.DAMPED_GAIN * now.value and not self.ladder.current.complete
-        if not (far and problem.model.outputs >= costs.SEVERAL_OUTPUTS):
+        if not far or problem.model.outputs < costs.SEVERAL_OUTPUTS or problem.penalty.factors:
             return None
         (w, _), (g_w, g_b) = problem.model.split(now.theta), problem.model.split(now.gradient)
         g_w = g_w - self.ladder.current.means * g_b
@@ -79,7 +79,7 @@ class Smooth:
         damping = self._damping(now) if new and point.dtype == np.float32 else None
         if new or dtype is not self.dtype:
             self.factored, self.dtype = ladder.current, dtype
-            ridge = problem.penalty.l2 if damping is None else problem.penalty.l2 + damping
+            ridge = problem.penalty.ridge if damping is None else problem.penalty.l2 + damping
             self.inverse = ladder.current.solver(dtype, ridge, None)
 
         def product(vector: Array) -> Array:

@@ -25,7 +25,8 @@ class FaceMethod:
         return self.ladder.problem
 
     def curvatures(self) -> Array:
-        return positive(self.ladder.current.diagonal.astype(float) + self.problem.penalty.l2)
+        ridge = self.problem.padded(self.problem.penalty.ridge)
+        return positive(self.ladder.current.diagonal.astype(float) + ridge)
 
     def centred(self, gradient: Array) -> Array:
         """What the weights' gradient will be once the intercepts have settled."""
@@ -37,10 +38,18 @@ class FaceMethod:
         return dot(violation, violation / self.curvatures())
 
     def signs(self, theta: Array) -> Array:
-        """Of the weights. The intercepts have no penalty, and so no sign to keep."""
+        """A parameter without a penalty has no sign to keep."""
         signs = np.sign(theta)
-        signs[-self.model.outputs :] = 0
+        w, b = self.model.split(signs)
+        w[self.problem.penalty.free_columns] = b[:] = 0
         return signs
+
+    def in_play(self, signs: Array) -> Array:
+        """The parameters that have a sign, or need none."""
+        playing = signs != 0
+        w, b = self.model.split(playing)
+        w[self.problem.penalty.free_columns], b[:] = True, self.model.intercept
+        return playing
 
     def pin(self, free: Array, theta: Array) -> None:
         """Moving all of a column's weights together changes no loss, so hold the least still."""
@@ -48,7 +57,9 @@ class FaceMethod:
         mask, weights = model.split(free)[0], model.split(theta)[0]
         if model.ignores_shift and len(whole := np.flatnonzero(mask.all(axis=1))):
             largest = model.split(self.curvatures())[0][whole].max(axis=1)
-            whole = whole[FAINT_RIDGE * largest > self.problem.penalty.l2]
+            penalty = self.problem.penalty
+            factors = penalty.factors.columns[whole] if penalty.factors else 1
+            whole = whole[FAINT_RIDGE * largest > penalty.l2 * factors]
             mask[whole, abs(weights[whole]).argmin(axis=1)] = False
 
     def inverse_on(self, free: Array, ridge: Array | float) -> LinearMap:

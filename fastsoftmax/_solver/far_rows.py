@@ -5,16 +5,18 @@ can be scaled down, and float64 can then keep the weights clear of that plane. W
 there, and so whether the result holds for the real rows, is checked afterwards.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from .._objective.penalties import Penalty
 from .._types import Array
 from .certificate import INTERCEPT_ERROR, beyond, rounding_slack
 from .minimise import Ending, Result, Solver, carried_on
 from .newton import Settings
 from .problem import Problem
-from .proof import tolerated_violation
+from .proof import is_tolerated
 from .scales import typical_sizes
 from .separation import is_ray, typical_inputs
 
@@ -42,44 +44,53 @@ def _far_columns(problem: Problem) -> tuple[Array, Array] | None:
     return (suspects[far], PULLED * typical[far]) if far.any() else None
 
 
-def with_far_rows_pulled_in(
-    inner: Solver, problem: Problem, theta: Array, settings: Settings
-) -> Result:
-    if not (problem.model.loss.saturates and (found := _far_columns(problem))):
-        return inner(problem, theta, settings)
-    columns, limits = found
-    rows = problem.rows.pulled_in(columns, limits)
-    near = replace(problem, rows=rows, survey=rows.survey())
-    result = inner(near, theta, settings)
-    real, pulled = problem.evaluate(result.theta), near.evaluate(result.theta)
-    allowed = settings.provable_tol * problem.scale(pulled.value)
-    far_loss = rows.loss_beyond(result.theta, columns, AT_LIMIT * limits)
-    reached = pulled.value - result.gap
-    lowest = max(reached - COST_PER_LOSS * far_loss, 0)  # of the real objective
-    result = replace(result, value=real.value, gap=max(real.value - lowest, result.gap))
-    if result.ending is Ending.SEPARATED:
-        assert result.heading is not None
-        no_worse = real.value <= pulled.value + allowed
-        holds = no_worse and is_ray(problem, real, result.heading, typical_inputs(problem))
-        return result if holds else inner(problem, theta, settings)
+class FarRowsPulledIn:
+    @classmethod
+    def around(cls, inner: Callable[[Problem], Solver], problem: Problem) -> Solver:
+        """The inner solver itself, unless there are far rows."""
+        found = _far_columns(problem) if problem.model.loss.saturates else None
+        return cls(inner, problem, *found) if found else inner(problem)
 
-    # Under L1, the optimality conditions must hold without the pulled rows' gradient too.
-    change = beyond(real.gradient - pulled.gradient, rounding_slack(near, result.theta))
-    if result.gap <= allowed and abs(change).max() <= tolerated_violation(problem, settings):
-        return result
-    again = carried_on(inner, problem, result, settings)
-    # Far rows that hold two classes together hide those classes' common weight in the rounding.
-    # The pulled rows do not, so a higher value than theirs is believed only of two classes.
-    believed = problem.model.outputs == 1 or again.value <= reached + allowed
-    if again.ending is Ending.SEPARATED or (again.ending is Ending.OPTIMAL and believed):
-        return again
-    best = again if again.value < real.value else result
-    out_of_steps = Ending.OUT_OF_STEPS in (result.ending, again.ending)
-    blamed = np.zeros(problem.model.columns)
-    blamed[columns] = 1
-    return replace(
-        best,
-        gap=max(best.value - lowest, 0),
-        ending=Ending.OUT_OF_STEPS if out_of_steps else Ending.FAR_CELLS,
-        heading=problem.model.by_column(blamed, 0),
-    )
+    def __init__(
+        self, inner: Callable[[Problem], Solver], problem: Problem, columns: Array, limits: Array
+    ) -> None:
+        self.problem, self.columns, self.limits = problem, columns, limits
+        rows = problem.rows.pulled_in(columns, limits)
+        self.near = replace(problem, rows=rows, survey=rows.survey())
+        self.on_near_rows, self.on_real_rows = inner(self.near), inner(problem)
+
+    def solve(self, penalty: Penalty, theta: Array, settings: Settings) -> Result:
+        problem, near = self.problem.under(penalty), self.near.under(penalty)
+        result = self.on_near_rows.solve(penalty, theta, settings)
+        real, pulled = problem.evaluate(result.theta), near.evaluate(result.theta)
+        allowed = settings.provable_tol * problem.scale(pulled.value)
+        far_loss = near.rows.loss_beyond(result.theta, self.columns, AT_LIMIT * self.limits)
+        reached = pulled.value - result.gap
+        lowest = max(reached - COST_PER_LOSS * far_loss, 0)  # of the real objective
+        result = replace(result, value=real.value, gap=max(real.value - lowest, result.gap))
+        if result.ending is Ending.SEPARATED:
+            assert result.heading is not None
+            no_worse = real.value <= pulled.value + allowed
+            holds = no_worse and is_ray(problem, real, result.heading, typical_inputs(problem))
+            return result if holds else self.on_real_rows.solve(penalty, theta, settings)
+
+        # Under L1, the optimality conditions must hold without the pulled rows' gradient too.
+        change = beyond(real.gradient - pulled.gradient, rounding_slack(near, result.theta))
+        if result.gap <= allowed and is_tolerated(abs(change), problem, settings):
+            return result
+        again = carried_on(self.on_real_rows, penalty, result, settings)
+        # Far rows that hold two classes together hide those classes' common weight in the rounding.
+        # The pulled rows do not, so a higher value than theirs is believed only of two classes.
+        believed = problem.model.outputs == 1 or again.value <= reached + allowed
+        if again.ending is Ending.SEPARATED or (again.ending is Ending.OPTIMAL and believed):
+            return again
+        best = again if again.value < real.value else result
+        out_of_steps = Ending.OUT_OF_STEPS in (result.ending, again.ending)
+        blamed = np.zeros(problem.model.columns)
+        blamed[self.columns] = 1
+        return replace(
+            best,
+            gap=max(best.value - lowest, 0),
+            ending=Ending.OUT_OF_STEPS if out_of_steps else Ending.FAR_CELLS,
+            heading=problem.model.by_column(blamed, 0),
+        )

@@ -1,12 +1,14 @@
 """One solve from start to end, and what it has to say for itself."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import TypeAlias
+from typing import Protocol
 
+from .._objective.penalties import Penalty
 from .._types import Array
+from . import costs, starts
 from .newton import Newton, Settings
+from .preconditioners.ladder import Ladder
 from .problem import Problem
 from .proof import Proof
 from .separation import Existence, examine, is_ready
@@ -36,19 +38,40 @@ class Result:
     heading: Array | None = None  # where the parameters were still going, if they had not arrived
 
 
-Solver: TypeAlias = Callable[[Problem, Array, Settings], Result]
+class Solver(Protocol):
+    """It belongs to some rows, and may keep what one solve has learnt for the next."""
+
+    def solve(self, penalty: Penalty, theta: Array, settings: Settings) -> Result: ...
 
 
-def carried_on(inner: Solver, problem: Problem, first: Result, settings: Settings) -> Result:
+def carried_on(inner: Solver, penalty: Penalty, first: Result, settings: Settings) -> Result:
     """Go on from a result, with the steps that it left."""
     steps = settings.max_iter - len(first.curve)
-    second = inner(problem, first.theta, replace(settings, max_iter=steps))
+    second = inner.solve(penalty, first.theta, replace(settings, max_iter=steps))
     return replace(second, curve=first.curve + second.curve)
 
 
-def minimise(problem: Problem, theta: Array, settings: Settings) -> Result:
+class Minimiser:
+    """The innermost `Solver`. It keeps the preconditioner."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.ladder: Ladder | None = None
+
+    def solve(self, penalty: Penalty, theta: Array, settings: Settings) -> Result:
+        problem = self.problem.under(penalty)
+        newton = Newton(problem, starts.improved(problem, theta), settings, self.ladder)
+        self.ladder = newton.ladder
+        if not settings.rough:
+            return minimise(newton)
+        newton.approach(costs.STAGE_GAP, min(costs.STAGE_STEPS, settings.max_iter))
+        now = newton.now
+        return Result(now.theta, now.value, now.value, newton.curve, Ending.OUT_OF_STEPS)
+
+
+def minimise(newton: Newton) -> Result:
     """Bring the objective within `tol` (relative), and probabilities within its square root."""
-    newton = Newton(problem, theta, settings)
+    problem, settings = newton.problem, newton.settings
     proof, ending = Proof(newton), Ending.OUT_OF_STEPS
     existence = Existence(proved=True) if problem.surely_has_optimum else None
     for _ in range(settings.max_iter):

@@ -1,7 +1,7 @@
 """Newton's method: its state, and one step. It works on estimates, and never declares success."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Settings:
     max_iter: int
     centre: Array | None = None  # what the rows subtract from the user's X
     report: Callable[[float, float], None] | None = None  # gets each step's value and estimated gap
+    rough: bool = False  # whether to stop near the optimum, with no proof
 
     @property
     def provable_tol(self) -> float:
@@ -41,10 +42,16 @@ class Settings:
 class Newton:
     """One solve: its problem, and all that it has learnt."""
 
-    def __init__(self, problem: Problem, theta: Array, settings: Settings) -> None:
+    def __init__(
+        self, problem: Problem, theta: Array, settings: Settings, ladder: Ladder | None = None
+    ) -> None:
+        """`ladder` is that of an earlier solve on the same rows."""
         self.problem, self.settings, self.tol = problem, settings, settings.provable_tol
         self.dtype: FloatType = np.float32 if problem.suits_float32 else np.float64  # of products
-        self.ladder = Ladder(problem, self.dtype == np.float32)
+        if ladder and ladder.single == (self.dtype == np.float32):
+            self.ladder = ladder.handed_to(problem)
+        else:
+            self.ladder = Ladder(problem, self.dtype == np.float32)
         self.method: Method = (Smooth if problem.penalty.smooth else Orthant)(self.ladder)
         self.now = problem.evaluate(theta, self.dtype)
         loss_at_zero = problem.survey.mass * np.log(problem.model.classes)
@@ -127,7 +134,7 @@ class Newton:
 
     def change_penalty(self, penalty: Penalty) -> None:
         """Keep the point and the choice of preconditioner."""
-        self.problem = self.ladder.problem = replace(self.problem, penalty=penalty)
+        self.problem = self.ladder.problem = self.problem.under(penalty)
         self.method = type(self.method)(self.ladder)
         self.now = self.problem.evaluate(self.now.theta, self.dtype)
         self.left, self.least_value = self.scale, np.inf
@@ -206,6 +213,7 @@ class Newton:
         g_w, g_b = model.split(now.gradient)
         centred = np.multiply(self.ladder.current.means, -g_b, out=np.empty_like(g_w))
         centred += g_w  # as it will be once the intercepts have settled
+        centred[problem.penalty.free_columns] = 0  # and those too
         w = model.weights(now.theta)
         violation = problem.penalty.violation(w, centred.ravel(model.order))
         slack = None if self.slack is None else model.weights(self.slack)

@@ -4,8 +4,6 @@ Each weight in a working set keeps to one sign, which makes the model a quadrati
 Conjugate gradients solve it on a face; weights that cross zero stop there, and the face is revised.
 """
 
-from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +33,6 @@ class Orthant(FaceMethod):
         # of each column's spread. It falls while the steps work.
         self.damping = costs.FIRST_DAMPING
         self.retreated = False  # whether the latest step had to
-        self.narrow_products: float = costs.FIRST_L1_PRODUCTS  # see `_on_columns`
         self.spread = self.model.by_column(self.problem.spreads / self.model.outputs, 0)
 
     def _damping(self) -> Array:
@@ -59,9 +56,6 @@ class Orthant(FaceMethod):
         curvatures = self.curvatures()
         violation = self.problem.violation(now.theta, self.centred(now.gradient))
         signs = self._working_signs(now.theta, violation, curvatures + self._damping())
-        columns = np.flatnonzero(self.model.split(signs)[0].any(axis=1))
-        if self.problem.costs.copy_pays(len(columns)):
-            return self._on_columns(columns, now, point, forcing, slack)
         if not self.retreated:  # Damping must not be what keeps a solve from its goal.
             self.damping = min(self.damping, forcing**2)
         damping = self._damping()
@@ -79,24 +73,6 @@ class Orthant(FaceMethod):
         step = self.problem.recentre(now.theta + best.step) - now.theta
         return Direction(step, best.gain, solved)
 
-    def _on_columns(
-        self, columns: Array, now: Iterate, point: Array, forcing: float, slack: Array | None
-    ) -> Direction:
-        """The same, on a copy of the columns in play. That can afford a better preconditioner."""
-        narrowed = partial(self.model.narrowed, columns=columns)
-        ladder = Ladder(self.problem.only_columns(columns), point.dtype == np.float32)
-        ladder.charge(self.narrow_products)
-        ladder.update(point := narrowed(point))
-        method = Orthant(ladder)
-        method.damping, method.retreated = self.damping, self.retreated
-        at = replace(now, theta=narrowed(now.theta), gradient=narrowed(now.gradient))
-        found = method.find(at, point, forcing, None if slack is None else narrowed(slack))
-        self.damping, self.retreated = method.damping, method.retreated
-        # A better preconditioner's few products must not talk the next step out of it.
-        self.narrow_products = max(ladder.last, ladder.rungs[0].cost)
-        self.ladder.outdate(costs.STALE_PRODUCTS)
-        return replace(found, step=self.model.widened(found.step, columns))
-
 
 class BoundedQuadratic:
     """The model at one point, for steps in which the working weights keep their `signs`."""
@@ -112,9 +88,8 @@ class BoundedQuadratic:
     ) -> None:
         self.method, self.model, self.theta, self.point = method, method.model, now.theta, point
         self.signs, self.damping, self.curvatures = signs, damping, curvatures
-        self.slopes = now.gradient + method.problem.penalty.l1 * signs
-        self.working = signs != 0
-        self.working[-self.model.outputs :] = self.model.intercept
+        self.slopes = now.gradient + method.problem.padded(method.problem.penalty.lasso) * signs
+        self.working = method.in_play(signs)
         self.products = 0
 
     def _product(self, vector: Array) -> Array:
@@ -135,7 +110,7 @@ class BoundedQuadratic:
         """The best step; whether the gradient has shrunk as `asked`; and, if the last move led
         nowhere, the share of it that was of use."""
         method, signs, goal = self.method, self.signs, asked**2 * first_size
-        ridge = method.problem.penalty.l2 + self.model.weights(self.damping)
+        ridge = method.problem.penalty.ridge + self.model.weights(self.damping)
         now = best = self._trial(np.zeros_like(self.theta), -self.slopes)
         inside, solved, failed_move, face = True, False, None, np.empty(0)
         for number in range(costs.ROUGH_FACES if asked > costs.USUAL_FORCING else costs.MOST_FACES):

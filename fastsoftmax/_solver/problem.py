@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from .._algebra import add_scaled
 from .._data.sums import RowSums, Survey
 from .._objective.model import Model
 from .._objective.penalties import Penalty
@@ -69,15 +68,26 @@ class Problem:
         stiffness = self.penalty.stiffness(np.sqrt(square))
         held = (square > 1 / SINGLE_RANGE) & (square - mean**2 >= SINGLE_VARIANCE * square)
         # The digits of a column that the penalty outweighs, such as a dead unit, do not matter.
-        held |= (self.survey.squares <= stiffness) & (
-            self.penalty.stiffness(1.0) > 1 / SINGLE_RANGE
-        )
+        if self.penalty.l2 + self.penalty.l1 > 1 / SINGLE_RANGE:
+            outweighed = self.survey.squares <= stiffness
+            outweighed[self.penalty.free_columns] = False
+            held |= outweighed
         conditioned = self.survey.squares <= costs.SINGLE_CONDITION * stiffness
         return bool((((square == 0) | held) & conditioned & (square < SINGLE_RANGE)).all())
 
     def only_columns(self, columns: Array) -> "Problem":
         rows = self.rows.only_columns(columns)
-        return replace(self, rows=rows, survey=rows.survey())
+        penalty = self.penalty.narrowed(rows.model, columns)
+        return Problem(rows, penalty, rows.survey(), self.seed)
+
+    def under(self, penalty: Penalty) -> "Problem":
+        return self if penalty is self.penalty else replace(self, penalty=penalty)
+
+    def padded(self, by_weight: Array | float) -> Array | float:
+        """A number as it is, or an array with a zero added for each intercept."""
+        if isinstance(by_weight, np.ndarray):
+            return np.append(by_weight, np.zeros(self.model.outputs))
+        return by_weight
 
     def scale(self, value: float) -> float:
         """What a gap at this value of the objective is relative to."""
@@ -96,7 +106,7 @@ class Problem:
         return self.add_ridge(result.astype(vector.dtype, copy=False), vector)
 
     def add_ridge(self, total: Array, vector: Array) -> Array:
-        add_scaled(self.model.weights(total), self.penalty.l2, self.model.weights(vector))
+        self.penalty.add_ridge(self.model.weights(total), self.model.weights(vector))
         return total
 
     def violation(self, theta: Array, gradient: Array) -> Array:

@@ -1,5 +1,6 @@
 """When to ask for a certificate, and the two promises beyond it: probabilities and selection."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from . import costs
 from .certificate import EPSILON, NO_CERTIFICATE, certify
 from .newton import GAP_MARGIN, Newton, Settings
 from .problem import Iterate, Problem
+from .refinement import solve_to_rounding
 
 # The estimates of what is left can be out by these factors, so the fit goes on that much further.
 PROBABILITY_MARGIN, VIOLATION_MARGIN = 3, 3
@@ -20,10 +22,30 @@ PARAMETER_ROUNDING = 16  # units in the last place that noisy steps leave in the
 SETTLED_STALLS = 2  # steps in a row that get nowhere, after which float64 can do no better
 
 
-def tolerated_violation(problem: Problem, settings: Settings) -> float:
-    """How far any optimality condition may be from holding. Only an L1 penalty sets a limit."""
+def is_tolerated(violation: Array, problem: Problem, settings: Settings) -> bool:
+    """Whether each optimality condition is near enough to holding. Only L1 sets a limit."""
     share = VIOLATION_SHARE * settings.provable_tol**0.5 / VIOLATION_MARGIN
-    return problem.penalty.tolerated_violation(share)
+    if (limits := problem.penalty.tolerated_violation(share)) is None:
+        return True
+    of_weights, of_intercepts = problem.model.weights(violation), problem.model.split(violation)[1]
+    return bool((of_weights <= limits).all() and of_intercepts.max() <= np.max(limits))
+
+
+def free_move(newton: Newton, theta: Array, residual: Array) -> Array:
+    """The move of the free columns and the intercepts that cancels their residual."""
+    problem, model = newton.problem, newton.problem.model
+    assert problem.penalty.factors and newton.slack is not None
+    free = model.by_column(problem.penalty.factors.columns == 0, model.intercept)
+    inverse = newton.ladder.current.solver(np.float64, 0.0, free)
+    slack = np.where(free, newton.slack, np.inf)
+
+    def balanced(r: Array) -> Array:
+        z = inverse(r * free)
+        for part in model.split(z) if model.ignores_shift else ():
+            part -= part.mean(axis=-1, keepdims=True)
+        return z
+
+    return solve_to_rounding(problem, newton.ladder, theta, balanced, -residual * free, 0, slack).x
 
 
 class Movement(NamedTuple):
@@ -53,7 +75,11 @@ class Proof:
     def _certify(self, at: Iterate, step: Array | None) -> None:
         newton = self.newton
         point, mass = newton.point if step is None else at.theta, newton.ladder.current.mass
-        found = certify(self.problem, at, step, point, mass, newton.slack, newton.allowed)
+        solve = None
+        if len(self.problem.penalty.free_columns):
+            newton.measure_slack()
+            solve = partial(free_move, newton, at.theta)
+        found = certify(self.problem, at, step, point, mass, newton.slack, newton.allowed, solve)
         if newton.slack is not None and newton.slack_step < len(newton.curve):
             # An old measure of the rounding can show that there is hope, but it proves nothing.
             if found.gap <= newton.allowed:
@@ -123,7 +149,7 @@ class Proof:
     def _selection_has_settled(self, up_to_rounding: bool) -> bool:
         """Whether the optimality conditions of an L1 penalty hold, for X as the user has it."""
         problem, model, now = self.problem, self.problem.model, self.newton.now
-        if (tolerated := tolerated_violation(problem, self.newton.settings)) == np.inf:
+        if problem.penalty.smooth:
             return True
         centre = self.newton.settings.centre
         centre = np.zeros((model.columns, 1)) if centre is None else centre[:, None]
@@ -137,4 +163,4 @@ class Proof:
             roots = np.sqrt(model.join(variances + mass * (centre + current.means) ** 2, mass))
             outputs = (roots * abs(now.theta)).sum() + mass.sum() ** 0.5
             violation -= PARAMETER_ROUNDING * EPSILON * roots * outputs
-        return bool(violation.max() <= tolerated)
+        return is_tolerated(violation, problem, self.newton.settings)

@@ -30,7 +30,9 @@ def solve_to_rounding(
 ) -> Solution:
     """Solve H x = residual at theta. Entries whose `slack` is infinite take no part."""
     model, floor, free = problem.model, costs.SPARE * slack, slack < np.inf
-    curvatures = positive(ladder.current.diagonal.astype(float) + problem.penalty.l2)
+    curvatures = positive(
+        ladder.current.diagonal.astype(float) + problem.padded(problem.penalty.ridge)
+    )
     shares = [part / part.sum(axis=-1, keepdims=True) for part in model.split(curvatures)]
     balanced = slice(0 if problem.penalty.smooth else 1, 2 if model.ignores_shift else 0)
 

@@ -1,6 +1,5 @@
 """Rough fits to easier problems, whose results are better starts than zero weights."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -44,18 +43,18 @@ def _along_a_path(problem: Problem, theta: Array) -> Array:
     Otherwise the first steps separate the rows with whatever weights come to hand, and then the
     penalty takes hundreds of short steps to trade those for cheaper ones.
     """
-    penalty, size = problem.penalty, (problem.spreads.max() / problem.survey.mass) ** 0.5
+    penalty, sizes = problem.penalty, np.sqrt(problem.spreads / problem.survey.mass)
     cold = not problem.model.weights(theta).any()
     if not (cold and penalty.confines and problem.model.loss.saturates):
         return theta
-    factor = size**2 / penalty.stiffness(size)
+    factor = np.nan_to_num(sizes**2 / penalty.stiffness(sizes), posinf=np.inf).max()
     if not costs.WEAK_PENALTY < factor < np.inf:
         return theta
     newton = Newton(problem, theta, ROUGH)
     separable = costs.SEPARABLE * newton.now.value
     newton.approach(costs.STAGE_GAP, costs.TRIAL_STEPS)
     if newton.now.value < separable:
-        newton = Newton(replace(problem, penalty=penalty.times(factor)), theta, ROUGH)
+        newton = Newton(problem.under(penalty.times(factor)), theta, ROUGH)
         while factor > 1:
             newton.approach(costs.STAGE_GAP, costs.STAGE_STEPS)
             factor = max(factor / costs.STAGE_FALL, 1)

@@ -81,6 +81,14 @@ cdef class Examples:
         self.add_loss(p, self.curvature_op, at.theta).out = view_of(at.cache)
         return no_view()
 
+    def loss(self, theta):
+        cdef Pass p
+        theta = flat(theta)
+        self.start(&p, theta, NO_SUMS)
+        self.add_loss(&p, self.gradient_op, theta)
+        run_pass(&p)
+        return p.outcomes[0].total
+
     def gradient(self, theta, cnp.ndarray cache=None):
         """The loss and its gradient. A `cache` receives the rows' curvature on the way."""
         cdef Pass p

@@ -44,7 +44,7 @@ class Blocks(Diagonal):
         own = slice(None) if self.columns is None else self.columns
         least = LEAST_SAMPLED_SHARE * self.variances[own].T
         diagonals = np.maximum(self.grams.diagonal(0, 1, 2), least, dtype=float)
-        diagonals += ridge[own].T if isinstance(ridge, np.ndarray) else ridge
+        diagonals += ridge[own].T[: len(diagonals)] if isinstance(ridge, np.ndarray) else ridge
         factors = factor(self.grams, diagonals, None if free is None else free[own].T)
         if self.columns is None:
             return factors.solve

@@ -31,7 +31,7 @@ class Ladder:
     current: Preconditioner
 
     def __init__(self, problem: Problem, single: bool) -> None:
-        self.problem = problem
+        self.problem, self.single = problem, single
         self.sketching = single and problem.costs.sketch_pays and problem.penalty.smooth
         self.sketch: Sketch | None = None  # at the latest point
         self.share = 1.0  # what a product costs, beside one over all the rows
@@ -43,6 +43,11 @@ class Ladder:
         first = costs.FIRST_PRODUCTS if problem.penalty.smooth else costs.FIRST_L1_PRODUCTS
         self.last: float = first  # products in the latest solve
         self.spent = np.inf  # products since the latest build
+
+    def handed_to(self, problem: Problem) -> "Ladder":
+        """Go on with the same rows under another penalty."""
+        self.problem, self.total, self.noise = problem, 0.0, costs.NOISE
+        return self
 
     def _rungs(self, single: bool) -> list[Rung]:
         problem, d = self.problem, self.problem.model.columns
@@ -115,7 +120,7 @@ class Ladder:
         self.sketching = False
 
     def leave_float32(self) -> None:
-        self.sketching = False
+        self.sketching = self.single = False
         rungs = self._rungs(single=False)
         self.rungs = [rung for rung in rungs if rung.cost >= self.rungs[0].cost] or rungs[-1:]
         self.spent = np.inf
