@@ -2,6 +2,7 @@
 
 import tracemalloc
 import warnings
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -279,3 +280,13 @@ def test_the_ends_of_every_range(model):
     assert SoftmaxClassifier(tol=1e300).fit(X, y).score(X, y) > 0.4
     with pytest.warns(ConvergenceWarning, match="subtract its mean.*column 1"):
         assert model().fit(X + np.array([0, 1e15, 0]), y).optimality_gap_ > 1e-6
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_stored_intercepts_keep_a_perfect_fit_to_columns_far_from_zero():
+    rng = np.random.default_rng(0)
+    X, y = 3e7 + rng.integers(-9, 9, (30, 90)), np.arange(30) % 5
+    model = LeastSquaresClassifier(np.inf).fit(X, y)
+    for w, b, label in zip(model.coef_, model.intercept_, y[0] == np.arange(5), strict=True):
+        exact = sum(Fraction(x) * Fraction(w_j) for x, w_j in zip(X[0], w, strict=True))
+        assert abs(exact + Fraction(b) - int(label)) <= np.spacing(abs(b)) / 2 + 1e-12

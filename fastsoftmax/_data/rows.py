@@ -126,6 +126,7 @@ class Rows:
             float(sums[d]),
             sums[:d],
             sums[d + 1 :],
+            scales.stored_by_column(X),
             lightest,
             scales.smallest_in_sample(X, self.centre),
         )

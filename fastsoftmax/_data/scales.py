@@ -10,11 +10,21 @@ SAMPLE_ROWS = 15  # enough for a rough median, and few enough to cost nothing
 TRIMMED = 7  # One row in this many is left off each end of the sample's range.
 # A column is centred if its median is this many ranges from 0. Nearer ones lose under two digits.
 FAR_FROM_ZERO = 8
+COUNTED_AT_ONCE = 2**18  # indices, which `bincount` copies
 OUTLIER_SHARE, FEWEST_OUTLIERS = 0.05, 3  # of its largest entries, which do not set a column's size
 
 
 def stored(X: Matrix) -> Array:
     return X if isinstance(X, np.ndarray) else X.data
+
+
+def stored_by_column(X: Matrix) -> Array | int:
+    if isinstance(X, np.ndarray):
+        return len(X)
+    counts, size = np.zeros(X.shape[1], np.intp), max(COUNTED_AT_ONCE, X.shape[1])
+    for first in range(0, X.nnz, size):
+        counts += np.bincount(X.indices[first : min(first + size, X.nnz)], minlength=len(counts))
+    return counts
 
 
 def least_positive(values: Array) -> float:

@@ -21,6 +21,7 @@ class Survey:
     mass: float  # the sum of the weights
     sums: Array  # of each column, weighted
     squares: Array
+    stored: Array | int  # entries of each column
     lightest: float  # the least weight, above 0, that any row gives to any class
     smallest: Array  # the least magnitude above 0 in a sample of each column, or else of X
 
@@ -33,6 +34,7 @@ class Survey:
             self.mass + other.mass,
             self.sums + other.sums,
             self.squares + other.squares,
+            self.stored + other.stored,
             min(self.lightest, other.lightest),
             np.minimum(self.smallest, other.smallest),
         )

@@ -1,5 +1,6 @@
 """From checked data and an estimator's parameters to a `Problem`, and from its optimum back."""
 
+import math
 import warnings
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -21,6 +22,7 @@ from .._types import Array
 
 SOLVER_VECTORS = 12  # float64 copies of the parameters that a fit holds at once
 STRENGTHS = 1e-305, 1e300  # A finite C stays a penalty, and one that float64 can multiply.
+HALF_DIGITS = 26  # of float64's 53 bits
 FEW_ROWS = 20  # Up to here, any number of classes is plausible. The rule is scikit-learn's.
 
 
@@ -137,13 +139,18 @@ class Training:
         """Add to the bound what it costs to round the intercepts for X without its centre."""
         if (centre := self.plan.centre) is None:
             return result
-        terms = abs(problem.model.split(result.theta)[0] * centre[:, None])
-        error = np.finfo(float).eps / 2 * terms.sum(axis=0).max()
+        w, b = problem.model.split(result.theta)
+        errors = np.spacing(abs(_less_products(b, centre, w))) / 2
         # A likelihood's curvature is at most its loss.
-        curvature = result.value if problem.model.loss.saturates else problem.survey.mass
-        cost = curvature * error**2
-        result = replace(result, gap=min(result.gap + cost, result.value))
+        saturates = problem.model.loss.saturates
+        cost = (
+            result.value * errors.max() ** 2
+            if saturates
+            else problem.survey.mass * (errors**2).sum() / 2
+        )
+        result = replace(result, value=result.value + cost, gap=result.gap + cost)
         if result.ending is Ending.OPTIMAL and result.gap > tol * problem.scale(result.value):
+            terms = abs(w * centre[:, None])
             heading = problem.model.join(
                 terms / np.sqrt(problem.survey.squares + 1)[:, None], terms[0]
             )
@@ -154,7 +161,7 @@ class Training:
         """The weights (columns x outputs) and intercepts, for the user's X and all the classes."""
         model, centre, fitted = self.plan.model, self.plan.centre, self.plan.fitted
         w, b = model.split(theta)
-        b = b.copy() if centre is None else b - np.einsum("j,jk->k", centre, w)
+        b = b.copy() if centre is None else _less_products(b, centre, w)
         if fitted.all():
             return w, b
         own = np.vstack([w, b])
@@ -164,6 +171,23 @@ class Training:
         stacked[:, fitted] = own
         stacked = self.whole.to_outputs(stacked)
         return stacked[:-1], stacked[-1].copy()
+
+
+def _halves(x: Array) -> Array:
+    """Two numbers that add up to x, and have so few digits that their products are exact."""
+    mantissa, exponent = np.frexp(x)
+    high = np.ldexp(np.round(np.ldexp(mantissa, HALF_DIGITS)), exponent - HALF_DIGITS)
+    return np.array([high, x - high])
+
+
+def _less_products(b: Array, centre: Array, w: Array) -> Array:
+    """b - centre @ w, rounded only once, since its terms can be far larger than it is."""
+    far = np.flatnonzero(centre)
+    halves = -_halves(centre[far])
+    terms = (
+        np.append(halves[:, None] * _halves(own), b_k) for own, b_k in zip(w[far].T, b, strict=True)
+    )
+    return np.array([math.fsum(own) for own in terms])
 
 
 def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:

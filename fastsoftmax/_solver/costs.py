@@ -57,7 +57,6 @@ LEAST_MASS = 1e-3  # of the mean. A class that has less at one point may have fa
 MOST_RANK = 64  # Beyond, the factors cost more than the products that they save.
 PAIRS_PER_RANK, COLUMNS_PER_RANK = 8, 6  # With fewer, applying them would outweigh a product.
 MOST_RANK_ENTRIES = 2**24  # 64 MiB
-DAMPED_GAIN = 0.03  # of the objective. After a step that gained more, several classes are damped.
 
 # ---- Choosing among preconditioners, in products
 BUILD_OVERHEAD = 3  # the pass for the moments, which every preconditioner needs
@@ -82,7 +81,9 @@ FELT = 1e-3  # of a step's gain: if a factor's jitter takes more, products must 
 SLACK_STEPS = 4  # for which one measure of that rounding guides the solves
 SPARE = 0.5  # The last solves aim this much lower than seems needed, to save another step.
 
-# ---- The line search
+# ---- The length of a step
+TRUSTED_CHANGE = 2.5  # in a row's output, over which its curvature is taken to hold
+DAMPED_GAIN = 0.03  # of the objective. A step is held to that after one that gained more.
 STEEP = 0.3  # of the first slope. A full step down an exponential tail leaves 1 / e.
 BOLD_SLOPE = 2.0  # A parabola with a steeper slope, relative to the objective, would go below 0.
 MOST_DOUBLINGS = 5  # A factor of exp(-32) takes any row below rounding.
@@ -91,11 +92,12 @@ TRUE_PARABOLA = 0.01  # likewise for the wall that a far row makes under probit
 BLIND_SHRINK = 0.1  # the share of a bracket that is tried when no model fits
 
 # ---- Faces of an L1 penalty
-FIRST_WORKING_SET = 100  # weights; fewer would take more doublings to reach a usual size
-FIRST_WORKING_COLUMNS = 50  # likewise
+FIRST_WORKING_SET = 300  # weights; fewer would take more doublings to reach a usual size
+FIRST_WORKING_COLUMNS = 100  # likewise
 LEAST_PULL = 0.85  # of the L1 penalty. A column with a smaller gradient is not likely to come in.
 NARROW = 0.5  # A working set in up to this share of the columns gets a copy of them,
 COPY_CALLS = 5  # if a product takes longer than so many bare calls.
+ROUGH_STEPS = 2  # on some columns, before it is clear which others are wanted
 ROUGH_FACES, MOST_FACES = 5, 20  # far from the optimum, and nearer
 FACE_PRODUCTS = 50  # for each digit asked of a face
 FIRST_DAMPING, RENEWED_DAMPING = 1e-3, 1e-5  # shares of a column's spread
@@ -121,7 +123,6 @@ WEAK_PENALTY = 1e7  # One row's curvature over the penalty's, from which a path 
 TRIAL_STEPS, SEPARABLE = 6, 0.3  # It does if so many steps leave no more than this of the loss.
 STAGE_FALL, STAGE_GAP, STAGE_STEPS = 15, 0.003, 30  # of the penalty, and for each rough fit
 LONGEST_GUESS = 3  # times the last step in log C. Further on, the last optimum is the better start.
-CURVED_GUESS = 0.7  # Up to this step in log C, a parabola guesses better than a line.
 WIDE = 0.5  # rows per column, up to which the row space pays
 MOST_WIDE_ROWS = 4000  # Beyond, X X' costs more than the fit that it shortens.
 WIDE_FOR_SQUARES, MOST_WIDE_ROWS_FOR_SQUARES = 0.8, 8000  # which needs a Gram matrix either way

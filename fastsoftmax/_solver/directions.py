@@ -46,26 +46,26 @@ class Smooth:
         self.dtype: FloatType = np.float64  # of the vectors
         self.factored: Preconditioner | None = None
         self.inverse: LinearMap
-        self.gain = 0.0  # of the latest direction
+        # Of the latest direction. With several classes, even the first step tends to overshoot.
+        cold = not ladder.builds and ladder.problem.model.outputs >= costs.SEVERAL_OUTPUTS
+        self.gain = np.inf if cold else 0.0
 
     def _precondition(self, residual: Array) -> Array:
         # The optimum sums to zero over the classes, so only such steps are worth taking.
         return self.ladder.problem.recentre(self.inverse(residual))
 
     def _damping(self, now: Iterate) -> Array | None:
-        """A ridge for each class that keeps its step from outgrowing its weights.
-
-        With many classes, some would otherwise overshoot, and shorten the step for all.
-        """
-        problem = self.ladder.problem
-        far = self.gain > costs.DAMPED_GAIN * now.value and not self.ladder.current.complete
-        if not far or problem.model.outputs < costs.SEVERAL_OUTPUTS or problem.penalty.factors:
+        """Far from the optimum, the `trust_damping` of all the weights that a row meets."""
+        problem, current = self.ladder.problem, self.ladder.current
+        if current.complete or problem.model.outputs == 1 or not problem.model.loss.saturates:
             return None
-        (w, _), (g_w, g_b) = problem.model.split(now.theta), problem.model.split(now.gradient)
-        g_w = g_w - self.ladder.current.means * g_b
-        ratios = np.sqrt(np.einsum("jk,jk->k", g_w, g_w) / np.einsum("jk,jk->k", w, w))
-        damping = np.nan_to_num(ratios - problem.penalty.l2, posinf=0)
-        return damping.clip(0).astype(np.float32) if damping.max() > 0 else None
+        if self.gain <= costs.DAMPED_GAIN * now.value:
+            return None
+        g_w, g_b = problem.model.split(now.gradient)
+        centred = np.multiply(current.means, -g_b, out=np.empty_like(g_w, self.dtype))
+        centred += g_w
+        width = max(problem.survey.entries / problem.survey.rows, 1)
+        return problem.trust_damping(centred, costs.TRUSTED_CHANGE / width**0.5)
 
     def size(self, at: Iterate) -> float:
         gradient = at.gradient.astype(self.dtype, copy=False)
@@ -76,16 +76,17 @@ class Smooth:
         narrow = ladder.sketch or problem.model.size > costs.MANY_PARAMETERS
         dtype = point.dtype.type if narrow else np.float64
         new = self.factored is not ladder.current
-        damping = self._damping(now) if new and point.dtype == np.float32 else None
+        damping = None
         if new or dtype is not self.dtype:
             self.factored, self.dtype = ladder.current, dtype
-            ridge = problem.penalty.ridge if damping is None else problem.penalty.l2 + damping
+            damping = self._damping(now) if point.dtype == np.float32 else None
+            ridge = problem.penalty.ridge if damping is None else problem.penalty.ridge + damping
             self.inverse = ladder.current.solver(dtype, ridge, None)
 
         def product(vector: Array) -> Array:
             result = ladder.product(point, vector)
             if damping is not None:
-                problem.model.split(result)[0][:] += damping * problem.model.split(vector)[0]
+                problem.model.weights(result)[:] += damping * problem.model.weights(vector)
             return result
 
         residual = np.negative(now.gradient, dtype=dtype)

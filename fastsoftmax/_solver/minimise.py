@@ -7,13 +7,11 @@ from typing import Protocol
 from .._objective.penalties import Penalty
 from .._types import Array
 from . import costs, starts
-from .newton import Newton, Settings
-from .preconditioners.ladder import Ladder
+from .newton import Experience, Newton, Settings
 from .problem import Problem
-from .proof import Proof
+from .proof import MOST_STALLS, Proof
 from .separation import Existence, examine, is_ready
 
-MOST_STALLS = 6  # steps in a row that get nowhere, after which rounding is to blame
 # Without a penalty, the gradient's rounding could hide a row with less curvature than this.
 HIDDEN_CURVATURE = 1e-9
 
@@ -52,21 +50,23 @@ def carried_on(inner: Solver, penalty: Penalty, first: Result, settings: Setting
 
 
 class Minimiser:
-    """The innermost `Solver`. It keeps the preconditioner."""
+    """The innermost `Solver`."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.ladder: Ladder | None = None
+    def __init__(self, problem: Problem, experience: Experience | None = None) -> None:
+        self.problem, self.experience = problem, experience
 
     def solve(self, penalty: Penalty, theta: Array, settings: Settings) -> Result:
         problem = self.problem.under(penalty)
-        newton = Newton(problem, starts.improved(problem, theta), settings, self.ladder)
-        self.ladder = newton.ladder
-        if not settings.rough:
-            return minimise(newton)
-        newton.approach(costs.STAGE_GAP, min(costs.STAGE_STEPS, settings.max_iter))
-        now = newton.now
-        return Result(now.theta, now.value, now.value, newton.curve, Ending.OUT_OF_STEPS)
+        newton = Newton(problem, starts.improved(problem, theta), settings, self.experience)
+        result = (_roughly if settings.rough else minimise)(newton)
+        self.experience = Experience(newton.ladder, newton.first_gain)
+        return result
+
+
+def _roughly(newton: Newton) -> Result:
+    newton.approach(costs.STAGE_GAP, min(costs.ROUGH_STEPS, newton.settings.max_iter))
+    now = newton.now
+    return Result(now.theta, now.value, now.value, newton.curve, Ending.OUT_OF_STEPS)
 
 
 def minimise(newton: Newton) -> Result:

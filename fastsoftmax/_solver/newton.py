@@ -39,21 +39,28 @@ class Settings:
         return min(max(self.tol, LEAST_TOL), 1)
 
 
+@dataclass(frozen=True)
+class Experience:
+    """What a solve leaves for the next one, which starts about as near to its own optimum."""
+
+    ladder: Ladder
+    first_gain: float  # relative to the objective
+
+
 class Newton:
     """One solve: its problem, and all that it has learnt."""
 
     def __init__(
-        self, problem: Problem, theta: Array, settings: Settings, ladder: Ladder | None = None
+        self, problem: Problem, theta: Array, settings: Settings, earlier: Experience | None = None
     ) -> None:
-        """`ladder` is that of an earlier solve on the same rows."""
         self.problem, self.settings, self.tol = problem, settings, settings.provable_tol
         self.dtype: FloatType = np.float32 if problem.suits_float32 else np.float64  # of products
-        if ladder and ladder.single == (self.dtype == np.float32):
-            self.ladder = ladder.handed_to(problem)
-        else:
-            self.ladder = Ladder(problem, self.dtype == np.float32)
+        self.ladder = Ladder(problem, self.dtype == np.float32)
+        if earlier:
+            self.ladder = self.ladder.following(earlier.ladder)
         self.method: Method = (Smooth if problem.penalty.smooth else Orthant)(self.ladder)
-        self.now = problem.evaluate(theta, self.dtype)
+        near = earlier and earlier.first_gain < costs.SINGLE_GAP and not self.ladder.sketching
+        self.now = problem.evaluate(theta, np.float64 if near else self.dtype)
         loss_at_zero = problem.survey.mass * np.log(problem.model.classes)
         if not self.now.value < costs.HOPELESS_START * loss_at_zero:
             self.now = problem.evaluate(np.zeros_like(theta), self.dtype)
@@ -62,6 +69,9 @@ class Newton:
         self.direction = Direction(np.zeros_like(theta), np.inf, False)
         self.curve: list[float] = []  # the objective after each step
         self.left = self.scale  # an estimate of the gap
+        if earlier:
+            self.left *= min(max(earlier.first_gain, self.tol), 1)
+        self.first_gain = 1.0
         self.penalty_gap = np.inf  # what the gradient's violation would add to a certificate
         self.slack: Array | None = None  # the gradient's rounding, once that has come to matter
         self.slack_step = 0  # after which it was measured
@@ -119,6 +129,7 @@ class Newton:
         self.left = self._estimate_gap()
         near = self.left <= max(costs.NEAR_GAP * self.scale, self.aim)
         self.penalty_gap = self._penalty_gap() if near else np.inf
+        self.first_gain = self.first_gain if self.curve else direction.gain / self.scale
         self.curve.append(now.value)
         if self.settings.report:
             self.settings.report(now.value, self.left / self.scale)
@@ -153,9 +164,11 @@ class Newton:
             self.ladder.outdate(costs.STALE_PRODUCTS)
         if self.left < costs.FAR_GAP * self.scale:
             self.ladder.noise = costs.NOISE * self._care()
-        if (
-            self.can_coast and self.ladder.share == 1
-        ):  # No preconditioner is built for so little work.
+        # After a short step that went as foreseen, the Hessian has hardly changed.
+        short = costs.LAST_STEP * self.left < self.direction.gain < costs.NEAR_GAP * self.scale
+        if short and self.ladder.is_model and self.slack is None and not self.problem.costs.small:
+            self.ladder.fresh = False
+        elif self.can_coast and self.ladder.share == 1:  # Nothing is built for so little work.
             self.coasted, self.ladder.fresh = True, False
         else:
             self.ladder.update(self.point)

@@ -55,10 +55,12 @@ class Orthant(FaceMethod):
             return ActiveSet(self.ladder).find(now, point, forcing, slack)
         curvatures = self.curvatures()
         violation = self.problem.violation(now.theta, self.centred(now.gradient))
-        signs = self._working_signs(now.theta, violation, curvatures + self._damping())
+        trust = self.problem.trust_damping(self.model.split(violation)[0], costs.TRUSTED_CHANGE)
+        trust = np.append(trust, np.zeros(self.model.outputs))
+        signs = self._working_signs(now.theta, violation, curvatures + self._damping() + trust)
         if not self.retreated:  # Damping must not be what keeps a solve from its goal.
             self.damping = min(self.damping, forcing**2)
-        damping = self._damping()
+        damping = self._damping() + trust
         curvatures += damping
         quadratic = BoundedQuadratic(self, now, point, signs, damping, curvatures)
         size = dot(violation, violation * quadratic.working / curvatures)

@@ -55,6 +55,18 @@ class Problem:
         """Each column's sum of squares about that mean."""
         return np.maximum(self.survey.squares - self.survey.sums * self.means, 0)
 
+    def trust_damping(self, violation: Array, change: float) -> Array:
+        """Curvatures to add, so that no weight alone moves a row's output by more than `change`.
+
+        A rare class's curvature grows as the exponential of that move, which Newton's method does
+        not foresee. `violation` is (columns x outputs), and the damping fades with it.
+        """
+        survey = self.survey
+        sizes = np.sqrt(self.spreads * survey.rows / survey.mass / np.maximum(survey.stored, 1))
+        damping = abs(violation)
+        damping *= (sizes / change).astype(damping.dtype)[:, None]
+        return damping.ravel(self.model.order)
+
     @property
     def surely_has_optimum(self) -> bool:
         return self.penalty.confines or not self.model.loss.saturates

@@ -18,8 +18,10 @@ PROBABILITY_MARGIN, VIOLATION_MARGIN = 3, 3
 # little as the first share of it only if they weigh as much as the average, and else the second.
 LEAST_CONTRACTION, LIGHT_CONTRACTION = 1e-4, 0.01
 VIOLATION_SHARE = 10  # times the root of tol: 1% of the L1 penalty by default
-PARAMETER_ROUNDING = 16  # units in the last place that noisy steps leave in the parameters
-SETTLED_STALLS = 2  # steps in a row that get nowhere, after which float64 can do no better
+PARAMETER_ROUNDING = 4  # units in the last place that noisy steps leave in the parameters
+# Steps in a row that get nowhere, after which the fit is as good as rounding allows, and after
+# which it gives up.
+SETTLED_STALLS, MOST_STALLS = 2, 6
 
 
 def is_tolerated(violation: Array, problem: Problem, settings: Settings) -> bool:
@@ -46,6 +48,26 @@ def free_move(newton: Newton, theta: Array, residual: Array) -> Array:
         return z
 
     return solve_to_rounding(problem, newton.ladder, theta, balanced, -residual * free, 0, slack).x
+
+
+def _gradient_per_rounding(newton: Newton, centre: Array, shared: bool) -> Array:
+    """About how much each gradient can change if every parameter moves by its last digit.
+
+    That is |H| |theta| epsilon. By Cauchy and Schwarz, it is at most the root of the entry's own
+    curvature times the length of the outputs' changes, as weighted by their curvature. An
+    output feels the other outputs' rounding too, but further steps may make up for that. So it
+    counts only if `shared`.
+    """
+    model, survey, current = newton.problem.model, newton.problem.survey, newton.ladder.current
+    (variances, mass), (w, b) = model.split(current.diagonal), model.split(abs(newton.now.theta))
+    roots = np.sqrt(variances + mass * (centre + current.means) ** 2)
+    sizes = np.sqrt(survey.squares / survey.mass)[:, None] + abs(centre)
+    # The first bound suits a class with little curvature, and the second a column with far cells.
+    terms = (sizes * w).sum(axis=0) + b + 1
+    by_size = np.sqrt(mass) * (terms.max() if shared else terms)
+    by_curvature = ((roots * w).sum(axis=0) + np.sqrt(mass) * (b + 1)).max()
+    lengths = EPSILON * np.minimum(by_size, by_curvature)
+    return model.join(roots * lengths, np.sqrt(mass) * lengths)
 
 
 class Movement(NamedTuple):
@@ -156,11 +178,6 @@ class Proof:
         g_w, g_b = model.split(now.gradient)
         violation = abs(problem.violation(now.theta, model.join(g_w + centre * g_b, g_b)))
         if up_to_rounding:
-            # Rounding the parameters changes the gradient by |H| |theta| epsilon, and no entry of H
-            # exceeds the root of the product of its two diagonal entries.
-            current = self.newton.ladder.current
-            variances, mass = model.split(current.diagonal)
-            roots = np.sqrt(model.join(variances + mass * (centre + current.means) ** 2, mass))
-            outputs = (roots * abs(now.theta)).sum() + mass.sum() ** 0.5
-            violation -= PARAMETER_ROUNDING * EPSILON * roots * outputs
+            shared = self.newton.stalls >= MOST_STALLS
+            violation -= PARAMETER_ROUNDING * _gradient_per_rounding(self.newton, centre, shared)
         return is_tolerated(violation, problem, self.newton.settings)

@@ -52,8 +52,7 @@ def _along_a_path(problem: Problem, theta: Array) -> Array:
         return theta
     newton = Newton(problem, theta, ROUGH)
     separable = costs.SEPARABLE * newton.now.value
-    newton.approach(costs.STAGE_GAP, costs.TRIAL_STEPS)
-    if newton.now.value < separable:
+    if not newton.approach(costs.STAGE_GAP, costs.TRIAL_STEPS) and newton.now.value < separable:
         newton = Newton(problem.under(penalty.times(factor)), theta, ROUGH)
         while factor > 1:
             newton.approach(costs.STAGE_GAP, costs.STAGE_STEPS)

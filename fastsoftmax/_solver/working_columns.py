@@ -34,6 +34,7 @@ class OnWorkingColumns:
         self.problem, self.whole = problem, Minimiser(problem)
         # For each column, the largest of its gradients at the latest result, over its factor.
         self.pulls: Array | None = None
+        self.inner, self.working = self.whole, np.zeros(problem.model.columns, bool)
         self.l1 = 0.0  # of that result
 
     def _measure(self, penalty: Penalty, theta: Array, centre: Array | None) -> Array:
@@ -72,10 +73,12 @@ class OnWorkingColumns:
         # While likely columns are left out, a solve need only show which others will be wanted.
         rough = not (self.pulls[~working] < penalty.l1).all()
         while problem.costs.copy_pays(int(working.sum())):
+            if not np.array_equal(working, self.working):
+                narrow = problem.only_columns(np.flatnonzero(working))
+                self.inner, self.working = Minimiser(narrow, self.inner.experience), working
             columns, curve = np.flatnonzero(working), result.curve
             own = replace(settings, max_iter=settings.max_iter - len(curve), rough=rough)
-            inner = Minimiser(problem.only_columns(columns))
-            result = on_columns(inner, problem, columns, penalty, result.theta, own)
+            result = on_columns(self.inner, problem, columns, penalty, result.theta, own)
             result = replace(result, curve=curve + result.curve)
             self.pulls = self._measure(penalty, result.theta, settings.centre)
             # At the optimum on these columns, no gradient is further than this from where it is.
@@ -93,7 +96,7 @@ class OnWorkingColumns:
                     working & ~(self.pulls < least)
                 )
             else:
-                working |= doubtful & (self.pulls <= penalty.l1)
+                working = working | (doubtful & (self.pulls <= penalty.l1))
             working = self._likely(working, self.pulls, costs.LEAST_PULL * penalty.l1)
             rough = rough and not (self.pulls[~working] < penalty.l1).all()
         self.pulls = None

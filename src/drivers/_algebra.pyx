@@ -8,7 +8,7 @@ from cython cimport floating
 from ._features cimport view_of
 from ._isa cimport kernels_for
 from ._scratch cimport Scratch, borrow
-from ._team cimport interruptible_for, team_size
+from ._team cimport interruptible_for, parallel_for, team_size
 from .kernels cimport (
     FS_F32, FS_F64, FS_PRODUCT_SCRATCH, ceil_div, fs_flipped, fs_lines, fs_range,
     fs_shifted, fs_transposed,
@@ -17,11 +17,13 @@ from .kernels cimport (
 from .tuning cimport (
     CHOLESKY_PANEL, EVEN_TASKS, NARROWEST_TILE, PRODUCT_BYTES_PER_NS, PRODUCT_OVERHEAD,
     ROW_BYTES_PER_NS, SHORTEST_TILE, TILE_COLUMN_STEP, TILE_COLUMNS, TILE_ROW_STEP, TILE_ROWS,
+    SHARED_VECTOR_BYTES, VECTOR_BYTES_PER_NS, VECTOR_PIECE,
 )
 
 cnp.import_array()
 
 include "product.pxi"
+include "vectors.pxi"
 include "cholesky.pxi"
 include "active_set.pxi"
 include "householder.pxi"
@@ -36,15 +38,6 @@ cdef const fs_kernels *kernels_of(cnp.ndarray a, cnp.ndarray b) except NULL:
     ):
         raise TypeError("expected contiguous arrays of one shape and float type")
     return kernels_for(FS_F32 if type == cnp.NPY_FLOAT32 else FS_F64)
-
-
-def dot(cnp.ndarray a not None, cnp.ndarray b not None):
-    return kernels_of(a, b).dot(cnp.PyArray_SIZE(a), a.data, b.data)
-
-
-def add_scaled(cnp.ndarray y not None, double factor, cnp.ndarray x not None):
-    """y += factor * x"""
-    kernels_of(x, y).add_scaled(cnp.PyArray_SIZE(x), factor, x.data, y.data)
 
 
 def matmul(cnp.ndarray a not None, cnp.ndarray b not None):

@@ -66,7 +66,7 @@ cdef tuple read_csr(X, Matrix *matrix):
         raise ValueError(f"X is a corrupt sparse matrix: it has only {matrix.columns} columns")
     matrix.entries = used.size
     matrix.csr = fs_sparse(
-        matrix.rows, starts.data, columns.data, values.data, type_of(starts), type_of(values)
+        matrix.rows, starts.data, columns.data, values.data, type_of(starts), type_of(values), 0, 0
     )
     return starts, columns, values
 

@@ -22,7 +22,7 @@ from ._features cimport Features, Matrix, copy_rows, csr_rows, view_of
 from ._isa cimport kernels_for
 from ._losses cimport Target
 from ._scratch cimport Scratch, borrow
-from ._team cimport interruptible_for, team_size
+from ._team cimport Task, interruptible_for, parallel_for, team_size
 from .kernels cimport (
     FS_ARGMAX, FS_CURVATURE_DIAGONAL, FS_CURVATURE_PRODUCT, FS_F32, FS_F64,
     FS_LOSS, FS_LOSS_GRAD, FS_MAGNITUDES, FS_MAX_LANES, FS_OPS, FS_PLAIN, FS_PRODUCT_SCRATCH,
@@ -31,14 +31,16 @@ from .kernels cimport (
     no_view, padded, round_up,
 )
 from .tuning cimport (
-    BLOCK_BYTES, DEEPEST_BLOCK, DEEPEST_SHARED_BLOCK, FEW_CLASSES, FEW_COLUMNS, FEWEST_SLAB_ROWS,
-    IDLE_OUTPUTS, INNER_DEPTH, LOGITS_BYTES, MAX_SLABS, OUTER_DEPTH, ROW_BYTES_PER_NS,
-    ROW_KERNEL_COST, SHORTEST_SLAB, SLABS_BYTES, SPARSE_DEPTH, SPARSE_ENTRY_COST, STINT,
+    BLOCK_BYTES, DEEPEST_BLOCK, DEEPEST_SHARED_BLOCK, EVEN_TASKS, FEW_CLASSES, FEW_COLUMNS,
+    FEWEST_SLAB_ROWS, IDLE_OUTPUTS, INNER_DEPTH, LOGITS_BYTES, MAX_SLABS, OUTER_DEPTH,
+    ROW_BYTES_PER_NS, ROW_KERNEL_COST, SHARED_SPARSE_BYTES, SHARED_SPARSE_OUTPUTS, SHORTEST_SLAB,
+    SLABS_BYTES, SPARSE_DEPTH, SPARSE_ENTRY_COST, STINT,
 )
 
 cnp.import_array()
 
 include "pass.pxi"
+include "sparse.pxi"
 include "block.pxi"
 include "examples.pxi"
 

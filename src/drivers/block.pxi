@@ -3,21 +3,10 @@
 cdef struct Block:
     Py_ssize_t first, rows
     fs_view x  # no data while the rows are sparse
-    fs_sparse csr
     const char *ahead  # the rest of the next block, for the products to prefetch
     Py_ssize_t ahead_bytes, ahead_share
     char *spare
     char *scratch
-
-
-cdef inline fs_view buffer_view(const Pass *p, char *data, Py_ssize_t pitch, bint transposed
-                                ) noexcept nogil:
-    cdef fs_view v = fs_view(data, pitch * p.kernels.size, p.kernels.size, p.kernels.type)
-    return fs_flipped(v) if transposed else v
-
-
-cdef inline fs_lines lines_of(const Pass *p, fs_view v) noexcept nogil:
-    return fs_lines(v.data, v.line // p.kernels.size)
 
 
 cdef inline int product(
@@ -46,7 +35,9 @@ cdef int forward(const Pass *p, Block *block, const Step *step, fs_view z) excep
     if biased:
         product(p, block, z, block.rows, p.outputs, ones, 1, step.b, False)
     if weighted and block.x.data == NULL:
-        p.kernels.sparse_forward(&block.csr, p.outputs, lines_of(p, step.w), lines_of(p, z))
+        sparse_product(
+            forward_task, SparseProduct(p, block.first, block.rows, p.inner_team, step.w, z, 0)
+        )
     elif weighted:
         product(p, block, z, block.rows, p.outputs, block.x, p.x.columns, step.w, biased)
     return 0
@@ -58,8 +49,9 @@ cdef int transposed_product(
     """Sum X' R, with X's entries as they are, squared or as magnitudes. The last two spoil X."""
     cdef Py_ssize_t size = p.x_bytes // p.kernels.size
     if block.x.data == NULL:
-        p.kernels.sparse_backward(
-            &block.csr, p.outputs, lines_of(p, r), lines_of(p, total), entries
+        sparse_product(
+            backward_task,
+            SparseProduct(p, block.first, block.rows, p.inner_team, total, r, entries),
         )
         return 0
     if entries == FS_SQUARES:
@@ -211,15 +203,13 @@ cdef int run_slab(Pass *p, Py_ssize_t index, int worker) except -1 nogil:
     for number in range(start, blocks * (index + 1) // p.slabs):
         block.first = p.first + number * p.block
         block.rows = min(p.block, p.first + p.count - block.first)
-        block.x, block.csr = fs_shifted(p.x.dense, block.first, 0), p.x.csr
+        block.x = fs_shifted(p.x.dense, block.first, 0)
         block.ahead = fs_shifted(block.x, block.rows, 0).data
         block.ahead_bytes = min(p.block, p.x.rows - block.first - block.rows) * p.row_bytes
         block.ahead_share = block.ahead_bytes // (1 + (p.sums != NO_SUMS))
         if p.staged:
             block.x = buffer_view(p, memory, p.x_pitch, p.transposed)
             copy_rows(p.kernels, &p.x, block.first, block.rows, p.x.centre, block.x)
-        elif block.x.data == NULL:
-            block.csr = csr_rows(&p.x, block.first, block.rows)
         run_steps(p, &block, memory + p.x_bytes, &outcome, &r)
         add = p.first > 0 or number > start
         if p.sums == PAIRS:

@@ -68,6 +68,16 @@ cdef void start_pass(Pass *p, Features features, dtype, Py_ssize_t classes, Py_s
     p.x, p.classes, p.outputs = features.matrix, classes, outputs
 
 
+cdef inline fs_view buffer_view(const Pass *p, char *data, Py_ssize_t pitch, bint transposed
+                                ) noexcept nogil:
+    cdef fs_view v = fs_view(data, pitch * p.kernels.size, p.kernels.size, p.kernels.type)
+    return fs_flipped(v) if transposed else v
+
+
+cdef inline fs_lines lines_of(const Pass *p, fs_view v) noexcept nogil:
+    return fs_lines(v.data, v.line // p.kernels.size)
+
+
 cdef Step *add_step(Pass *p, int op) noexcept:
     cdef Step *step = &p.step[p.steps]
     p.steps += 1
@@ -107,8 +117,10 @@ cdef void choose_blocks(Pass *p, double time) noexcept:
     # tenth of the pass.
     while most > 1 and most * p.total_bytes > min(<double>SLABS_BYTES, n * time * 16 / 10):
         most //= 2
-    if sparse:  # Its products have no tiles to share.
+    if sparse and (p.outputs < SHARED_SPARSE_OUTPUTS or most >= EVEN_TASKS // 2):
         most = max(most, 2)
+    elif sparse:
+        most, p.block = 1, max(SHARED_SPARSE_BYTES // (size * p.buffers * p.classes), SPARSE_DEPTH)
     elif most < 2 or MAX_SLABS * p.block * p.classes * size > LOGITS_BYTES or n < FEWEST_SLAB_ROWS:
         most = 1
         p.block = LOGITS_BYTES // (size * p.buffers * (p.classes + d + 2 * FS_MAX_LANES))

@@ -106,6 +106,7 @@ typedef struct {
     ptrdiff_t rows;
     const char *starts, *columns, *values;
     int index_type, value_type;
+    int task, tasks; // If there are any, a backward product adds to this task's columns only.
 } fs_sparse;
 
 // A dense row of X, with some of its classes and their curvatures.

@@ -67,7 +67,7 @@ cdef extern from "kernels/kernels.h" nogil:
         const char *starts
         const char *columns
         const char *values
-        int index_type, value_type
+        int index_type, value_type, task, tasks
 
     ctypedef struct fs_sketched_row:
         const float *x

@@ -45,6 +45,10 @@ cdef enum:
     GRAM_DEPTH = 256  # Rows that go into a Gram matrix at once.
     LARGE_GRAM = 512  # Columns from which more than two partial copies cost too much memory.
 
+    VECTOR_PIECE = 1 << 15  # Entries of a long vector in one task.
+    SHARED_VECTOR_BYTES = 2 << 20  # A shorter one is best left in one core's cache.
+    VECTOR_BYTES_PER_NS = 16  # From beyond the L2 cache.
+
     # ---- Passes over X
     FEW_CLASSES = 32  # Below this, each class has a line and each lane a row.
     FEW_COLUMNS = 64  # Likewise for a block of X.
@@ -60,6 +64,8 @@ cdef enum:
     FEWEST_SLAB_ROWS = 64  # With fewer rows, the team shares each product instead.
     LOGITS_BYTES = 96 << 20  # A block that the whole team shares.
     DEEPEST_SHARED_BLOCK = 1024  # Rows of such a block.
+    SHARED_SPARSE_BYTES = 2 << 20  # Its outputs, if it is sparse. They stay in the L3 cache.
+    SHARED_SPARSE_OUTPUTS = 256  # With fewer, lines that move between cores cost more than copies.
     SPARSE_ENTRY_COST = 4  # A stored entry takes as long as this many dense ones.
     IDLE_OUTPUTS = 8  # Reading X takes as long as multiplying it by this many more outputs.
     ROW_KERNEL_COST = 200  # Multiplications that take as long as a class in the row kernels.

@@ -48,11 +48,11 @@ class Blocks(Diagonal):
         factors = factor(self.grams, diagonals, None if free is None else free[own].T)
         if self.columns is None:
             return factors.solve
-        solve_others = super()._weights_solver(dtype, ridge, free)
+        inverse = self._inverse_variances(dtype, ridge, free)
 
         def solve(r: Array) -> Array:
             solved = factors.solve(r[own])
-            z = solve_others(r)
+            z = np.multiply(r, inverse, out=r)
             z[own] = solved
             return z
 

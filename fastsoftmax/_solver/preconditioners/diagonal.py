@@ -1,9 +1,10 @@
 """The Hessian's diagonal, after each output's intercept has centred the columns for that output."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from ..._algebra import solve_centred_diagonal
 from ..._data.sums import Curvature
 from ..._types import Array, FloatType
 from ..conjugate_gradients import LinearMap
@@ -38,28 +39,37 @@ class Diagonal:
         variances = np.broadcast_to(self.variances, (model.columns, model.outputs))
         return model.join(variances, np.broadcast_to(self.mass, model.outputs))
 
+    def _inverse_variances(
+        self, dtype: FloatType, ridge: Array | float, free: Array | None
+    ) -> Array:
+        inverse = (1 / positive(self.variances + ridge)).astype(dtype, copy=False)
+        return inverse if free is None else inverse * free
+
     def _weights_solver(
         self, dtype: FloatType, ridge: Array | float, free: Array | None
-    ) -> LinearMap:
-        """The inverse for the centred weights, which may overwrite its argument."""
-        inverse = (1 / positive(self.variances + ridge)).astype(dtype, copy=False)
-        inverse = inverse if free is None else inverse * free
-        return lambda r: np.multiply(r, inverse, out=r)
+    ) -> LinearMap | None:
+        """The inverse for the centred weights, if not diagonal. It may overwrite its argument."""
+        return None
 
     def solver(self, dtype: FloatType, ridge: Array | float, free: Array | None) -> LinearMap:
-        model = self.model
+        model, shape = self.model, (self.model.columns, self.model.outputs)
         if isinstance(ridge, np.ndarray):
-            ridge = ridge.reshape((-1, model.outputs), order=model.order)
-        solve = self._weights_solver(dtype, ridge, None if free is None else model.split(free)[0])
+            ridge = ridge.reshape(shape, order=model.order)
+        free = None if free is None else model.split(free)[0]
         means = self.means.astype(dtype, copy=False)
-        inverse_mass = (model.intercept / self.mass).astype(dtype)
+        inverse_mass = np.broadcast_to(model.intercept / self.mass, model.outputs).astype(dtype)
+        if (solve := self._weights_solver(dtype, ridge, free)) is None:
+            inverse = self._inverse_variances(dtype, ridge, free)
+            means, inverse = (
+                np.broadcast_to(a, shape).ravel(model.order) for a in (means, inverse)
+            )
+            return partial(solve_centred_diagonal, means, inverse, inverse_mass, model.fortran)
 
         def apply(r: Array) -> Array:
             z = np.empty_like(r)
             (r_w, r_b), (z_w, z_b) = model.split(r), model.split(z)
             np.subtract(r_w, np.multiply(means, r_b, out=z_w), out=z_w)
-            if (solved := solve(z_w)) is not z_w:
-                z_w[...] = solved
+            z_w[...] = solve(z_w)
             z_b[...] = r_b * inverse_mass - np.einsum("jk,jk->k", means, z_w)
             return z
 

@@ -44,9 +44,13 @@ class Ladder:
         self.last: float = first  # products in the latest solve
         self.spent = np.inf  # products since the latest build
 
-    def handed_to(self, problem: Problem) -> "Ladder":
-        """Go on with the same rows under another penalty."""
-        self.problem, self.total, self.noise = problem, 0.0, costs.NOISE
+    def following(self, earlier: "Ladder") -> "Ladder":
+        """The ladder for a solve that follows another. On the same rows, that is the other's."""
+        if earlier.problem.rows is self.problem.rows and earlier.single == self.single:
+            earlier.problem, earlier.total, earlier.noise = self.problem, 0.0, costs.NOISE
+            return earlier
+        # A good preconditioner's few products must not talk this solve out of it.
+        self.last = max(earlier.last, earlier.rungs[0].cost / costs.PAYBACK)
         return self
 
     def _rungs(self, single: bool) -> list[Rung]:
@@ -99,6 +103,12 @@ class Ladder:
 
         return self._rung(problem.costs.blocks(width, dtype, self.sketching), build)
 
+    @property
+    def is_model(self) -> bool:
+        """Under L1, the whole Hessian is more than a preconditioner: it is the model itself."""
+        built = self.builds and isinstance(self.current, Exact)
+        return bool(built and not self.problem.penalty.smooth)
+
     def charge(self, products: float) -> None:
         self.last = products * self.share
         self.spent += self.last
@@ -146,14 +156,10 @@ class Ladder:
         if problem.model.loss.constant_curvature:
             build, self.fresh = self.spent == np.inf, True
         else:
-            # Under L1, the whole Hessian is more than a preconditioner: it is the model itself.
-            is_model = (
-                self.builds and not problem.penalty.smooth and isinstance(self.current, Exact)
-            )
             is_cheap = problem.costs.small or (
                 self.sketch and self.rungs[0].cost < costs.BUILD_OVERHEAD
             )
-            build = self.fresh = bool(is_cheap or is_model or self.spent >= self.rungs[0].cost)
+            build = self.fresh = bool(is_cheap or self.is_model or self.spent >= self.rungs[0].cost)
         if build:
             self.builds, self.spent = self.builds + 1, 0
             self.current = self.rungs[0].build(point)

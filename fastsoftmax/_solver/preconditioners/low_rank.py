@@ -14,7 +14,7 @@ class LowRank(Diagonal):
 
     def _weights_solver(
         self, dtype: FloatType, ridge: Array | float, free: Array | None
-    ) -> LinearMap:
+    ) -> LinearMap | None:
         if not self.rank or free is not None:
-            return super()._weights_solver(dtype, ridge, free)
+            return None
         return self.sketch.low_rank(self.rank, self.means, self.variances, ridge)
