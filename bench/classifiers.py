@@ -1,6 +1,6 @@
 """The classifiers beside scikit-learn. datasets.py says how to get the real data.
 
-    python bench/classifiers.py [l2] [l1] [predict] [rivals] [scaling]
+    python bench/classifiers.py [l2] [predict] [rivals] [scaling]
 
 scikit-learn gets the best of its solvers and BLAS thread counts, and is stopped the moment that it
 is within 1e-6 of the optimum, which no `tol` could beat. We run at default settings.
@@ -18,7 +18,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
-from datasets import SETS, Data, synthetic
+from datasets import PROBES, SETS, FOR_L1, Data, synthetic
 from harness import (
     CORES,
     duration,
@@ -40,7 +40,7 @@ GAP = 1e-6
 
 @cache
 def load(name: str) -> Data:
-    return SETS[name]()
+    return (SETS | PROBES | FOR_L1)[name]()
 
 
 def objective(model: Any, X: Any, y: np.ndarray) -> float:
@@ -60,11 +60,11 @@ def fit_seconds(model: Any, X: Any, y: Any) -> float:
     return min(times)
 
 
-def ours(name: str, l1_ratio: float = 0.0) -> tuple[float, float, float, Curve]:
+def ours(name: str) -> tuple[float, float, float, Curve]:
     """Seconds, the objective, the optimum (from a much tighter fit) and the way there."""
     from fastsoftmax import SoftmaxClassifier
 
-    (X, y), model = load(name), SoftmaxClassifier(l1_ratio=l1_ratio)
+    (X, y), model = load(name), SoftmaxClassifier()
     seconds, value = fit_seconds(model, X, y), objective(model, X, y)
     with contextlib.redirect_stdout(io.StringIO()) as log:
         model.set_params(verbose=True).fit(X, y)
@@ -74,7 +74,7 @@ def ours(name: str, l1_ratio: float = 0.0) -> tuple[float, float, float, Curve]:
     return seconds, value, objective(model, X, y), curve
 
 
-def traced_fit(X: Any, y: Any, solver: str, threads: int, goal: float, limit: float) -> Curve:
+def traced_fit(X: Any, y: Any, C: float, solver: str, threads: int, goal: float, limit: float) -> Curve:
     """Every objective that the solver evaluates, until the goal or the time limit."""
     curve: Curve = []
 
@@ -93,16 +93,17 @@ def traced_fit(X: Any, y: Any, solver: str, threads: int, goal: float, limit: fl
     with threadpool_limits(threads, "blas"), mock.patch.multiple(LinearModelLoss, **methods):
         start = time.perf_counter()
         with contextlib.suppress(TimeoutError):
-            LogisticRegression(solver=solver, tol=1e-14, max_iter=10**6).fit(X, y)
+            LogisticRegression(C=C, solver=solver, tol=1e-14, max_iter=10**6).fit(X, y)
     return curve
 
 
-def stochastic(name: str, l1_ratio: float, goal: float, limit: float) -> tuple[float, bool]:
+def stochastic(name: str, C: float, l1_ratio: float, goal: float, limit: float) -> tuple[float, bool]:
     """saga's seconds to the goal and True, or the seconds in which it fell short and False."""
+    warnings.simplefilter("ignore")
     (X, y), epochs, short = load(name), 2, 0.0
     while True:
         model = LogisticRegression(
-            solver="saga", l1_ratio=l1_ratio, tol=0, max_iter=epochs, random_state=0
+            C=C, solver="saga", l1_ratio=l1_ratio, tol=0, max_iter=epochs, random_state=0
         )
         start = time.perf_counter()
         model.fit(X, y)
@@ -121,11 +122,11 @@ def theirs(name: str, goal: float) -> tuple[float, str, dict[str, Curve]]:
     best, winner, curves = 120.0, "none", {}
     for solver in ["newton-cholesky"] * (size < 3000) + ["newton-cg", "lbfgs"]:
         for threads in [CORES, 1] * (1 if best > 0.5 and X.size > 1e5 else 5):
-            curve = traced_fit(X, y, solver, threads, goal, best)
+            curve = traced_fit(X, y, 1.0, solver, threads, goal, best)
             curves.setdefault(solver, curve)
             if curve[-1][1] <= goal and curve[-1][0] < best:
                 best, winner, curves[solver] = curve[-1][0], f"{solver}, {threads}", curve
-    seconds, reached = stochastic(name, 0.0, goal, best / 2)
+    seconds, reached = stochastic(name, 1.0, 0.0, goal, best / 2)
     return (seconds, "saga", curves) if reached and seconds < best else (best, winner, curves)
 
 
@@ -154,36 +155,6 @@ def l2() -> None:
             figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
             figure.savefig(Path(__file__).parent.parent / "docs" / "convergence.png", dpi=100)
     summarise("\nWhere scikit-learn takes over 50 ms", leads)
-
-
-def quiet_saga(*args: Any) -> tuple[float, bool]:
-    warnings.simplefilter("ignore")
-    return stochastic(*args)
-
-
-def l1() -> None:
-    print_header("Data", "l1_ratio", "fastsoftmax", "saga", "Lead")
-    for name in [
-        "digits",
-        "Letter",
-        "300x20, 4 classes",
-        "500x5000, 5 classes",
-        "200000x50, 2 classes",
-        "sparse 20000x10000, 100 classes",
-    ]:
-        for ratio in (1.0, 0.5):
-            seconds, value, _, _ = in_process("ours", ours, name, ratio)
-            peer, reached = in_process(
-                "theirs", quiet_saga, name, ratio, value * (1 + GAP), max(3, 24 * seconds)
-            )
-            over = "" if reached else "over "
-            print_row(
-                name,
-                ratio,
-                duration(seconds),
-                over + duration(peer),
-                f"{over}{peer / seconds:.0f}x",
-            )
 
 
 def predict_seconds(library: str, shape: tuple[int, ...], rows: int) -> float:
@@ -254,6 +225,6 @@ def scaling() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (l2, l1, predict, rivals, scaling)}
+    parts = {part.__name__: part for part in (l2, predict, rivals, scaling)}
     for name in sys.argv[1:] or parts:
         parts[name]()

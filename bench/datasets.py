@@ -151,3 +151,13 @@ PROBES: dict[str, Callable[[], Data]] = {
         vectorised, banking77, HashingVectorizer(ngram_range=(1, 2), n_features=2**16)
     ),
 }
+
+# More shapes on which L1 is used.
+FOR_L1: dict[str, Callable[[], Data]] = {
+    "300x10000, 2 classes": partial(synthetic, 300, 10_000, 2),
+    "300x10000, 4 classes": partial(synthetic, 300, 10_000, 4),
+    "5000x500, 2 classes": partial(synthetic, 5000, 500, 2),
+    "20000x50, 6 classes": partial(synthetic, 20_000, 50, 6),
+    "sparse 20000x10000, 2 classes": partial(synthetic, 20_000, 10_000, 2, 30),
+    "sparse 5000x5000, 10 classes": partial(synthetic, 5000, 5000, 10, 30),
+}

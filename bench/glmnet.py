@@ -3,13 +3,22 @@
 import shutil
 import subprocess
 import tempfile
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-MISSING = None if shutil.which("Rscript") else "glmnet is skipped, since R is not installed"
+
+
+@cache
+def is_installed() -> bool:
+    command = ["Rscript", "-e", "library(glmnet)"]
+    if shutil.which("Rscript") and not subprocess.run(command, capture_output=True).returncode:
+        return True
+    print("glmnet is skipped, since R or its package glmnet is not installed")
+    return False
 
 
 class Fit(NamedTuple):
@@ -20,7 +29,7 @@ class Fit(NamedTuple):
 
 
 def glmnet(X: Any, y: np.ndarray, Cs: Any, l1_ratio: float, limit: float) -> Fit | None:
-    """None if it takes more than `limit` seconds. The Cs must rise."""
+    """None if it fails, or takes more than `limit` seconds. The Cs must rise."""
     arrays = {"shape": X.shape, "y": y, "Cs": Cs, "l1_ratio": l1_ratio}
     if sparse.issparse(X):
         X = X.tocsc()
@@ -32,8 +41,8 @@ def glmnet(X: Any, y: np.ndarray, Cs: Any, l1_ratio: float, limit: float) -> Fit
             np.asarray(array, float).tofile(Path(folder, name))
         command = ["Rscript", str(Path(__file__).with_suffix(".R")), folder]
         try:
-            subprocess.run(command, check=True, timeout=limit)
-        except subprocess.TimeoutExpired:
+            subprocess.run(command, check=True, timeout=limit, capture_output=True)
+        except subprocess.SubprocessError:
             return None
         result = np.fromfile(Path(folder, "result"))
     parameters = result[2:].reshape(-1, X.shape[1] + 1)

@@ -4,14 +4,14 @@ Costs are counted in float32 multiplications of a matrix product, about a hundre
 They were fitted on AMD Zen cores.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from .._data.sums import Survey
 from .._objective.model import Model
-from .._types import FloatType
+from .._types import Array, FloatType
 
 # ---- A Hessian product
 SPARSE_ENTRY = 6  # dense entries that take as long as one stored entry
@@ -92,11 +92,12 @@ TRUE_PARABOLA = 0.01  # likewise for the wall that a far row makes under probit
 BLIND_SHRINK = 0.1  # the share of a bracket that is tried when no model fits
 
 # ---- Faces of an L1 penalty
+PER_L1_PARAMETER = 400  # in the arithmetic that goes with each product
 FIRST_WORKING_SET = 300  # weights; fewer would take more doublings to reach a usual size
 FIRST_WORKING_COLUMNS = 100  # likewise
 LEAST_PULL = 0.85  # of the L1 penalty. A column with a smaller gradient is not likely to come in.
-NARROW = 0.5  # A working set in up to this share of the columns gets a copy of them,
-COPY_CALLS = 5  # if a product takes longer than so many bare calls.
+NARROW = 0.5  # A working set gets a copy of its columns if they take up to this share of a product,
+COPY_CALLS = 5  # and a product takes longer than so many bare calls.
 ROUGH_STEPS = 2  # on some columns, before it is clear which others are wanted
 ROUGH_FACES, MOST_FACES = 5, 20  # far from the optimum, and nearer
 FACE_PRODUCTS = 50  # for each digit asked of a face
@@ -139,11 +140,15 @@ class Costs:
     survey: Survey
     latency: float
 
+    @property
+    def row_kernels(self) -> float:
+        return PER_OUTPUT * self.survey.rows * self.model.outputs
+
     @cached_property
     def product(self) -> float:
         survey, m = self.survey, self.model.outputs
         entries = survey.entries * (SPARSE_ENTRY if survey.sparse else 1)
-        rest = PER_OUTPUT * survey.rows * m + PER_PARAMETER * self.model.size
+        rest = self.row_kernels + PER_PARAMETER * self.model.size
         return entries * (m + IDLE_OUTPUTS) + rest + self.latency
 
     @property
@@ -209,11 +214,20 @@ class Costs:
         cost = PER_REFLECTED_ENTRY * n * d * min(n, d)
         return n * d <= MOST_COPIED_ENTRIES and cost <= MOST_REFLECTION_PRODUCTS * self.product
 
-    def copy_pays(self, columns: int) -> bool:
-        """Whether to work on a copy of so many of the columns."""
-        survey, few = self.survey, 0 < columns <= NARROW * self.model.columns
-        entries = survey.entries if survey.sparse else survey.rows * columns
-        return few and entries <= MOST_COPIED_ENTRIES and self.product > COPY_CALLS * self.latency
+    def copy_pays(self, kept: Array) -> bool:
+        """Whether to work on a copy of the columns in this mask."""
+        entries = int(np.broadcast_to(self.survey.stored, len(kept))[kept].sum())
+        narrow = Costs(
+            replace(self.model, columns=int(kept.sum())), replace(self.survey, entries=entries), 0
+        )
+        if entries > MOST_COPIED_ENTRIES or self.product < COPY_CALLS * self.latency:
+            return False
+        return narrow.l1_columns < NARROW * self.l1_columns
+
+    @property
+    def l1_columns(self) -> float:
+        """The part of a product on a face that depends on the columns."""
+        return self.product - self.row_kernels + PER_L1_PARAMETER * self.model.size
 
     @property
     def sample_pays(self) -> bool:

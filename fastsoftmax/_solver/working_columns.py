@@ -30,74 +30,75 @@ def on_columns(
 
 
 class OnWorkingColumns:
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.whole = problem, Minimiser(problem)
-        # For each column, the largest of its gradients at the latest result, over its factor.
-        self.pulls: Array | None = None
-        self.inner, self.working = self.whole, np.zeros(problem.model.columns, bool)
-        self.l1 = 0.0  # of that result
+    """A column's *pull* is the largest of its gradients, over its factor.
 
-    def _measure(self, penalty: Penalty, theta: Array, centre: Array | None) -> Array:
+    Its weights stay zero while that is within the L1 penalty. Sets of columns are masks.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.whole = self.inner = Minimiser(problem)
+        self.working = np.ones(problem.model.columns, bool)  # those that `inner` has
+        self.pulls: Array | None = None  # at the latest result
+        factors = problem.penalty.factors
+        self.factors = factors.columns if factors else np.ones(problem.model.columns)
+
+    def _pulls(self, theta: Array, centre: Array | None) -> Array:
         g_w, g_b = self.problem.model.split(self.problem.rows.gradient(theta)[1])
         pulls = np.maximum(g_w.max(axis=1), -g_w.min(axis=1))
         if centre is not None:  # The conditions must hold for X as the user has it too.
             pulls += abs(centre) * abs(g_b).max()
-        return self._per_factor(penalty, pulls)
+        return pulls / self.factors
 
-    @staticmethod
-    def _per_factor(penalty: Penalty, values: Array) -> Array:
-        return values / penalty.factors.columns if penalty.factors else values
+    def _in_use(self, theta: Array) -> Array:
+        return self.problem.model.split(theta)[0].any(axis=1) | (self.factors == 0)
 
-    def _likely(self, kept: Array, pulls: Array, least: float) -> Array:
-        """The kept columns and those that pull hardest, which may at most double the number."""
-        others = np.flatnonzero(~kept & ~(pulls < least))
-        room = max(int(kept.sum()), costs.FIRST_WORKING_COLUMNS)
-        if len(others) > room:
-            others = others[np.argpartition(pulls[others], -room)[-room:]]
-        kept = kept.copy()
-        kept[others] = True
-        return kept
+    def _solve_on(
+        self, working: Array, penalty: Penalty, last: Result, settings: Settings
+    ) -> Result:
+        columns = np.flatnonzero(working)
+        if not np.array_equal(working, self.working):
+            narrow = self.problem.only_columns(columns)
+            self.inner, self.working = Minimiser(narrow, self.inner.experience), working
+        settings = replace(settings, max_iter=settings.max_iter - len(last.curve))
+        result = on_columns(self.inner, self.problem, columns, penalty, last.theta, settings)
+        return replace(result, curve=last.curve + result.curve)
+
+    def _drift(self, gap: float) -> Array:
+        """How far any pull can be from what it is at an optimum that lies `gap` below."""
+        bound = 2 * self.problem.model.loss.most_curvature * gap
+        return np.sqrt(bound * self.problem.survey.squares) / self.factors
 
     def solve(self, penalty: Penalty, theta: Array, settings: Settings) -> Result:
-        problem, model = self.problem.under(penalty), self.problem.model
-        if not problem.costs.copy_pays(costs.FIRST_WORKING_COLUMNS):
-            return self.whole.solve(penalty, theta, settings)
-        if self.pulls is None:
-            self.pulls, self.l1 = self._measure(penalty, theta, settings.centre), penalty.l1
-        kept = model.split(theta)[0].any(axis=1) | (self.pulls == self.pulls.max())
-        kept[penalty.free_columns] = True
-        # The strong rule supposes that no pull grows faster than the penalty falls.
-        least = max(penalty.l1 - max(self.l1 - penalty.l1, 0), costs.LEAST_PULL * penalty.l1)
-        working, self.l1 = self._likely(kept, self.pulls, least), penalty.l1
-        result = Result(theta, np.inf, np.inf, [], Ending.OUT_OF_STEPS)
-        # While likely columns are left out, a solve need only show which others will be wanted.
-        rough = not (self.pulls[~working] < penalty.l1).all()
-        while problem.costs.copy_pays(int(working.sum())):
-            if not np.array_equal(working, self.working):
-                narrow = problem.only_columns(np.flatnonzero(working))
-                self.inner, self.working = Minimiser(narrow, self.inner.experience), working
-            columns, curve = np.flatnonzero(working), result.curve
-            own = replace(settings, max_iter=settings.max_iter - len(curve), rough=rough)
-            result = on_columns(self.inner, problem, columns, penalty, result.theta, own)
-            result = replace(result, curve=curve + result.curve)
-            self.pulls = self._measure(penalty, result.theta, settings.centre)
-            # At the optimum on these columns, no gradient is further than this from where it is.
-            drift = np.sqrt(2 * model.loss.most_curvature * problem.survey.squares * result.gap)
-            doubtful = ~working & ~(self.pulls + self._per_factor(penalty, drift) <= penalty.l1)
+        l1, pays, working = penalty.l1, self.problem.costs.copy_pays, self._in_use(theta)
+        pulls, self.pulls = self.pulls, None
+        result, rough = Result(theta, np.inf, np.inf, [], Ending.OUT_OF_STEPS), True
+        while pays(working):
+            pulls = self._pulls(theta, settings.centre) if pulls is None else pulls
+            if not pays(working := _with_likely(working, pulls, l1)):
+                break
+            # While columns that pull too hard are left out, a solve need only show which to add.
+            rough = rough and not (pulls[~working] <= l1).all()
+            result = self._solve_on(working, penalty, result, replace(settings, rough=rough))
+            pulls = self._pulls(result.theta, settings.centre)
+            doubtful = ~working & ~(pulls + self._drift(result.gap) <= l1)
             if not (rough or doubtful.any()):
+                self.pulls = pulls
                 return result
             if len(result.curve) >= settings.max_iter:
-                heading = model.by_column(self.pulls > penalty.l1, 0.0)
-                return replace(
-                    result, gap=result.value, ending=Ending.OUT_OF_STEPS, heading=heading
-                )
-            if rough:
-                working = model.split(result.theta)[0].any(axis=1) | (
-                    working & ~(self.pulls < least)
-                )
-            else:
-                working = working | (doubtful & (self.pulls <= penalty.l1))
-            working = self._likely(working, self.pulls, costs.LEAST_PULL * penalty.l1)
-            rough = rough and not (self.pulls[~working] < penalty.l1).all()
-        self.pulls = None
+                heading = self.problem.model.by_column(pulls > l1, 0.0)
+                ending = Ending.OUT_OF_STEPS
+                return replace(result, gap=result.value, ending=ending, heading=heading)
+            working = self._in_use(result.theta) if rough else working | (doubtful & (pulls <= l1))
         return carried_on(self.whole, penalty, result, settings)
+
+
+def _with_likely(kept: Array, pulls: Array, l1: float) -> Array:
+    """The kept columns and those that pull hardest, which may at most double their number."""
+    others = np.flatnonzero(~kept & ~(pulls < min(costs.LEAST_PULL * l1, np.nanmax(pulls))))
+    room = max(int(kept.sum()), costs.FIRST_WORKING_COLUMNS)
+    if len(others) > room:
+        others = others[np.argpartition(pulls[others], -room)[-room:]]
+    kept = kept.copy()
+    kept[others] = True
+    return kept

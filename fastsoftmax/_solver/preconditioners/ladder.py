@@ -147,19 +147,16 @@ class Ladder:
         """Build a preconditioner at this point, if that is likely to pay."""
         problem = self.problem
         self._draw(point)
-        affordable = self.rungs[0].cost + max(
-            costs.PAYBACK * self.last, costs.BUILD_OVERHEAD * self.share
-        )
-        affordable = max(affordable, self.total / costs.BUILDS)
+        extra = max(costs.PAYBACK * self.last, costs.BUILD_OVERHEAD * self.share)
+        affordable = max(self.rungs[0].cost + extra, self.total / costs.BUILDS)
         while len(self.rungs) > 1 and self.rungs[1].cost < affordable:
             self.rungs, self.spent = self.rungs[1:], np.inf
         if problem.model.loss.constant_curvature:
             build, self.fresh = self.spent == np.inf, True
         else:
-            is_cheap = problem.costs.small or (
-                self.sketch and self.rungs[0].cost < costs.BUILD_OVERHEAD
-            )
-            build = self.fresh = bool(is_cheap or self.is_model or self.spent >= self.rungs[0].cost)
+            cost = self.rungs[0].cost
+            is_cheap = problem.costs.small or (self.sketch and cost < costs.BUILD_OVERHEAD)
+            build = self.fresh = bool(is_cheap or self.is_model or self.spent >= cost)
         if build:
             self.builds, self.spent = self.builds + 1, 0
             self.current = self.rungs[0].build(point)
