@@ -18,7 +18,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
-from datasets import PROBES, SETS, FOR_L1, Data, synthetic
+from datasets import FOR_L1, PROBES, SETS, Data, synthetic
 from harness import (
     CORES,
     duration,
@@ -74,7 +74,9 @@ def ours(name: str) -> tuple[float, float, float, Curve]:
     return seconds, value, objective(model, X, y), curve
 
 
-def traced_fit(X: Any, y: Any, C: float, solver: str, threads: int, goal: float, limit: float) -> Curve:
+def traced_fit(
+    X: Any, y: Any, C: float, solver: str, threads: int, goal: float, limit: float
+) -> Curve:
     """Every objective that the solver evaluates, until the goal or the time limit."""
     curve: Curve = []
 
@@ -97,7 +99,9 @@ def traced_fit(X: Any, y: Any, C: float, solver: str, threads: int, goal: float,
     return curve
 
 
-def stochastic(name: str, C: float, l1_ratio: float, goal: float, limit: float) -> tuple[float, bool]:
+def stochastic(
+    name: str, C: float, l1_ratio: float, goal: float, limit: float
+) -> tuple[float, bool]:
     """saga's seconds to the goal and True, or the seconds in which it fell short and False."""
     warnings.simplefilter("ignore")
     (X, y), epochs, short = load(name), 2, 0.0

@@ -11,7 +11,6 @@ import numpy as np
 from scipy import sparse
 
 
-
 @cache
 def is_installed() -> bool:
     command = ["Rscript", "-e", "library(glmnet)"]

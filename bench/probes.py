@@ -17,8 +17,8 @@ from harness import CORES, duration, in_process, print_header, print_row, summar
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from threadpoolctl import threadpool_limits
 
-# What SoftmaxClassifierCV picks, to two digits.
-CHOSEN_C = dict(zip(PROBES, [CHOSEN], strict=True))
+# What SoftmaxClassifierCV picks, to two digits. The 1,000 classes had two folds.
+CHOSEN_C = dict(zip(PROBES, [2.3, 71, 9.9, 500, 94, 790], strict=True))
 STRENGTHS = 0.01, 1, 100, 1e4
 PATIENCE, LONGEST = 40, 90  # A peer is stopped at so many times our time, or so many seconds.
 # The loosest tol at which LogisticRegressionCV's fits to these sets come within about 1e-6.

@@ -96,7 +96,7 @@ class BoundedQuadratic:
 
     def _product(self, vector: Array) -> Array:
         self.products += 1
-        return self.method.problem.product(self.point, vector) + self.damping * vector
+        return self.method.ladder.product(self.point, vector) + self.damping * vector
 
     def _trial(self, step: Array, residual: Array) -> Trial:
         return Trial(step, residual, dot(step, residual - self.slopes) / 2)

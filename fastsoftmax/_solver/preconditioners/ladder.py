@@ -32,7 +32,7 @@ class Ladder:
 
     def __init__(self, problem: Problem, single: bool) -> None:
         self.problem, self.single = problem, single
-        self.sketching = single and problem.costs.sketch_pays and problem.penalty.smooth
+        self.sketching = single and problem.costs.sketch_pays
         self.sketch: Sketch | None = None  # at the latest point
         self.share = 1.0  # what a product costs, beside one over all the rows
         self.rungs = self._rungs(single)  # The first is in use, and the others are better.
