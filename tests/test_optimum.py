@@ -290,3 +290,23 @@ def test_the_stored_intercepts_keep_a_perfect_fit_to_columns_far_from_zero():
     for w, b, label in zip(model.coef_, model.intercept_, y[0] == np.arange(5), strict=True):
         exact = sum(Fraction(x) * Fraction(w_j) for x, w_j in zip(X[0], w, strict=True))
         assert abs(exact + Fraction(b) - int(label)) <= np.spacing(abs(b)) / 2 + 1e-12
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(6))
+def test_steps_do_not_bounce_between_the_walls_of_a_far_row(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((5000, 3))
+    y = (X @ rng.standard_normal((3, 6))).argmax(axis=1)
+    X[0, 0], X[1, 2] = 2**31 - 1, 999999
+    assert SoftmaxClassifier(1e8).fit(X, y, 10 ** rng.uniform(-1, 1, 5000)).n_iter_ < 120
+
+
+@pytest.mark.filterwarnings("ignore:.*a few cells")
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_far_rows_of_two_classes_are_not_called_separation(form):
+    X, y = simulate(600, 1, 4)
+    X[:3, 0], y[:3] = [-(2.0**63), -(2.0**63), -9999], [1, 0, 1]
+    with warnings.catch_warnings(record=True) as caught:
+        SoftmaxClassifier(np.inf).fit(form(X), y)
+    assert not any("separation" in str(warning.message) for warning in caught)

@@ -85,6 +85,7 @@ SPARE = 0.5  # The last solves aim this much lower than seems needed, to save an
 TRUSTED_CHANGE = 2.5  # in a row's output, over which its curvature is taken to hold
 DAMPED_GAIN = 0.03  # of the objective. A step is held to that after one that gained more.
 STEEP = 0.3  # of the first slope. A full step down an exponential tail leaves 1 / e.
+JAMMED, BOUNCES = 0.1, 2  # So many steps that gain less of their promise are bouncing off walls.
 BOLD_SLOPE = 2.0  # A parabola with a steeper slope, relative to the objective, would go below 0.
 MOST_DOUBLINGS = 5  # A factor of exp(-32) takes any row below rounding.
 PARABOLIC = 0.2  # how far from the middle two tangents may cross if a parabola is to fit

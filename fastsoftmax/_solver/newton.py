@@ -1,7 +1,7 @@
 """Newton's method: its state, and one step. It works on estimates, and never declares success."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -76,6 +76,7 @@ class Newton:
         self.slack: Array | None = None  # the gradient's rounding, once that has come to matter
         self.slack_step = 0  # after which it was measured
         self.coasted = False  # whether a step has gone without looking at the preconditioner
+        self.jams = 0  # steps in a row that have gained little of what they promised
         self.stalls = 0  # steps in a row that have bettered none of the next three
         self.least_value = self.least_left = self.least_violation = np.inf
 
@@ -129,6 +130,8 @@ class Newton:
         self.left = self._estimate_gap()
         near = self.left <= max(costs.NEAR_GAP * self.scale, self.aim)
         self.penalty_gap = self._penalty_gap() if near else np.inf
+        jammed = last.value - now.value < costs.JAMMED * direction.gain > SPENT_GAIN * last.value
+        self.jams = self.jams + 1 if jammed else 0
         self.first_gain = self.first_gain if self.curve else direction.gain / self.scale
         self.curve.append(now.value)
         if self.settings.report:
@@ -170,6 +173,12 @@ class Newton:
             self.ladder.fresh = False
         elif self.can_coast and self.ladder.share == 1:  # Nothing is built for so little work.
             self.coasted, self.ladder.fresh = True, False
+        elif self.jams >= costs.BOUNCES:
+            earlier = self.ladder.current
+            self.ladder.update(self.point)
+            if self.ladder.remember_walls(earlier):
+                found = self.method.find(self.now, self.point, costs.EXACT_FORCING, None)
+                return replace(found, solved=False)
         else:
             self.ladder.update(self.point)
         current, forcing = self.ladder.current, self._forcing()

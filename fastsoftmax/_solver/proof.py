@@ -50,24 +50,17 @@ def free_move(newton: Newton, theta: Array, residual: Array) -> Array:
     return solve_to_rounding(problem, newton.ladder, theta, balanced, -residual * free, 0, slack).x
 
 
-def _gradient_per_rounding(newton: Newton, centre: Array, shared: bool) -> Array:
-    """About how much each gradient can change if every parameter moves by its last digit.
+def _gradient_per_rounding(newton: Newton, centre: Array) -> Array:
+    """A bound on how much each gradient changes if every parameter moves by its last digit.
 
-    That is |H| |theta| epsilon. By Cauchy and Schwarz, it is at most the root of the entry's own
-    curvature times the length of the outputs' changes, as weighted by their curvature. An
-    output feels the other outputs' rounding too, but further steps may make up for that. So it
-    counts only if `shared`.
+    That is |H| |theta| epsilon. No entry of H exceeds the root of the product of its two diagonal
+    entries, and a row's curvature links an output to the others by no more than to itself.
     """
-    model, survey, current = newton.problem.model, newton.problem.survey, newton.ladder.current
+    model, current = newton.problem.model, newton.ladder.current
     (variances, mass), (w, b) = model.split(current.diagonal), model.split(abs(newton.now.theta))
     roots = np.sqrt(variances + mass * (centre + current.means) ** 2)
-    sizes = np.sqrt(survey.squares / survey.mass)[:, None] + abs(centre)
-    # The first bound suits a class with little curvature, and the second a column with far cells.
-    terms = (sizes * w).sum(axis=0) + b + 1
-    by_size = np.sqrt(mass) * (terms.max() if shared else terms)
-    by_curvature = ((roots * w).sum(axis=0) + np.sqrt(mass) * (b + 1)).max()
-    lengths = EPSILON * np.minimum(by_size, by_curvature)
-    return model.join(roots * lengths, np.sqrt(mass) * lengths)
+    length = ((roots * w).sum(axis=0) + np.sqrt(mass) * (b + 1)).max()
+    return EPSILON * length * model.join(roots, np.sqrt(mass))
 
 
 class Movement(NamedTuple):
@@ -144,7 +137,8 @@ class Proof:
     def is_complete(self) -> bool:
         newton = self.newton
         if self.holds and newton.stalls >= SETTLED_STALLS:
-            return self._selection_has_settled(up_to_rounding=True)
+            # The allowance for rounding can be far too generous, so it is the last resort.
+            return self._selection_has_settled(up_to_rounding=newton.stalls >= MOST_STALLS)
         return (
             self.holds
             and newton.is_near
@@ -178,6 +172,5 @@ class Proof:
         g_w, g_b = model.split(now.gradient)
         violation = abs(problem.violation(now.theta, model.join(g_w + centre * g_b, g_b)))
         if up_to_rounding:
-            shared = self.newton.stalls >= MOST_STALLS
-            violation -= PARAMETER_ROUNDING * _gradient_per_rounding(self.newton, centre, shared)
+            violation -= PARAMETER_ROUNDING * _gradient_per_rounding(self.newton, centre)
         return is_tolerated(violation, problem, self.newton.settings)

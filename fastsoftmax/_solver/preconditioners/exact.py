@@ -26,6 +26,11 @@ class Exact:
         self.diagonal, self.means = self.matrix.diagonal(), problem.means[:, None]
         self.mass = self.diagonal[-model.outputs :]
 
+    def blend(self, earlier: "Exact") -> None:
+        """Become the mean of the two. That is no point's Hessian, but it knows both their walls."""
+        self.matrix += earlier.matrix
+        self.matrix /= 2
+
     def with_ridge(self, ridge: Array | float) -> Array:
         """The matrix's diagonal, with `ridge` added for the weights."""
         diagonal = self.diagonal.copy()

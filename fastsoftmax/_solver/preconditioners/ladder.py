@@ -109,6 +109,17 @@ class Ladder:
         built = self.builds and isinstance(self.current, Exact)
         return bool(built and not self.problem.penalty.smooth)
 
+    def remember_walls(self, earlier: Preconditioner) -> bool:
+        """Blend a new whole Hessian with the one before it, and say whether there were two.
+
+        A far row is a wall that has curvature only at its foot. Steps can bounce between such walls
+        for ever, each forgetting the one that it has just left.
+        """
+        if not (isinstance(earlier, Exact) and isinstance(self.current, Exact) and self.fresh):
+            return False
+        self.current.blend(earlier)
+        return True
+
     def charge(self, products: float) -> None:
         self.last = products * self.share
         self.spent += self.last
