@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from problems import make_problem, simulate
 
+from fastsoftmax import reference, set_num_threads
 from fastsoftmax._algebra import (
     Cholesky,
     add_scaled,
@@ -11,6 +13,7 @@ from fastsoftmax._algebra import (
     matmul,
     minimise_l1_quadratic,
     pivoted_lq,
+    solve_centred_diagonal,
 )
 
 each_type = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -108,3 +111,40 @@ def test_reflections_keep_small_columns_and_drop_dependent_ones(rows, rank):
         back -= np.outer(back @ v, v)
     assert (abs(back - X).max(axis=0) <= 1e-9 * abs(X).max(axis=0)).all()
     assert np.linalg.cond(A[:, pivots] / abs(A[:, pivots]).max(axis=0)) < 100
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 3), (70_000, 1), (9000, 70)])
+def test_arithmetic_on_parameters_in_one_piece_and_in_many(dtype, order, shape):
+    rng = np.random.default_rng(0)
+    means, inverse, weights = rng.random((3, *shape)).astype(dtype)
+    inverse_mass, intercepts = rng.random((2, shape[1])).astype(dtype)
+    right = np.append(weights.ravel(order), intercepts)
+    flat = means.ravel(order), inverse.ravel(order)
+    solved = solve_centred_diagonal(*flat, inverse_mass, order == "F", right)
+    w = (weights - means * intercepts).astype(float) * inverse
+    expected = np.append(w.ravel(order), intercepts * inverse_mass - (means * w).sum(axis=0))
+    assert_allclose(solved, expected, 1e-4, 1e-6 * shape[0])
+    assert dot(right, right) == pytest.approx((right.astype(float) ** 2).sum(), rel=1e-5)
+    add_scaled(solved, 2, right)
+    assert_allclose(solved, expected + 2 * right, 1e-4, 1e-6 * shape[0])
+
+
+@pytest.mark.parametrize("classes", [3, 8, 13, 50, 77, 300])
+def test_sparse_sums_of_any_width_do_not_depend_on_the_threads(classes):
+    X, y = simulate(1500, 4000, classes, 0.002)
+    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    problem, _ = make_problem(X, y, form="csr")
+    theta = np.random.default_rng(0).standard_normal(problem.model.size)
+    w, b = problem.model.split(theta)
+    residuals = reference.softmax(X @ w + b) - np.eye(classes)[y]
+    gradients = []
+    for threads in (1, 3):
+        set_num_threads(threads)
+        try:
+            gradients.append(problem.rows.gradient(theta)[1])
+        finally:
+            set_num_threads(None)
+    assert (gradients[0] == gradients[1]).all()
+    assert_allclose(gradients[0], problem.model.join(X.T @ residuals, residuals.sum(0)), 0, 1e-10)

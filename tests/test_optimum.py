@@ -293,13 +293,13 @@ def test_the_stored_intercepts_keep_a_perfect_fit_to_columns_far_from_zero():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [41, 49, 84, 94])  # Plain Newton steps use up max_iter on these.
 def test_steps_do_not_bounce_between_the_walls_of_a_far_row(seed):
     rng = np.random.default_rng(seed)
-    X = rng.standard_normal((5000, 3))
+    X = rng.standard_normal((3000, 3))
     y = (X @ rng.standard_normal((3, 6))).argmax(axis=1)
     X[0, 0], X[1, 2] = 2**31 - 1, 999999
-    assert SoftmaxClassifier(1e8).fit(X, y, 10 ** rng.uniform(-1, 1, 5000)).n_iter_ < 120
+    assert SoftmaxClassifier(1e8).fit(X, y, 10 ** rng.uniform(-2, 2, 3000)).optimality_gap_ < 1e-6
 
 
 @pytest.mark.filterwarnings("ignore:.*a few cells")

@@ -16,6 +16,7 @@ from .._types import Array, FloatType
 # ---- A Hessian product
 SPARSE_ENTRY = 6  # dense entries that take as long as one stored entry
 IDLE_OUTPUTS = 6  # Reading X takes as long as multiplying it by this many more outputs.
+CACHED_BYTES, PER_BYTE = 32 * 2**20, 4  # A larger X comes from memory, and can come no faster.
 PER_OUTPUT = 60  # in the row kernels
 PER_PARAMETER = 40  # in the arithmetic of conjugate gradients
 FEW_OUTPUTS = 4  # Up to here, converting float64 rows costs more than float32 saves.
@@ -85,7 +86,7 @@ SPARE = 0.5  # The last solves aim this much lower than seems needed, to save an
 TRUSTED_CHANGE = 2.5  # in a row's output, over which its curvature is taken to hold
 DAMPED_GAIN = 0.03  # of the objective. A step is held to that after one that gained more.
 STEEP = 0.3  # of the first slope. A full step down an exponential tail leaves 1 / e.
-JAMMED, BOUNCES = 0.1, 2  # So many steps that gain less of their promise are bouncing off walls.
+JAMMED, BOUNCES = 0.15, 2  # So many steps that gain less of their promise are bouncing off walls.
 BOLD_SLOPE = 2.0  # A parabola with a steeper slope, relative to the objective, would go below 0.
 MOST_DOUBLINGS = 5  # A factor of exp(-32) takes any row below rounding.
 PARABOLIC = 0.2  # how far from the middle two tangents may cross if a parabola is to fit
@@ -150,7 +151,9 @@ class Costs:
         survey, m = self.survey, self.model.outputs
         entries = survey.entries * (SPARSE_ENTRY if survey.sparse else 1)
         rest = self.row_kernels + PER_PARAMETER * self.model.size
-        return entries * (m + IDLE_OUTPUTS) + rest + self.latency
+        stored = survey.entries * (4 if survey.single else 8)
+        reading = PER_BYTE * stored * (stored > CACHED_BYTES)
+        return max(entries * (m + IDLE_OUTPUTS), reading) + rest + self.latency
 
     @property
     def hessian_is_a_gram(self) -> bool:

@@ -160,27 +160,29 @@ class Newton:
             self.slack = rounding_slack(self.problem, self.now.theta)
             self.slack_step = len(self.curve)
 
-    def _find_direction(self) -> Direction:
+    def _update_ladder(self) -> None:
+        ladder, gain = self.ladder, self.direction.gain
         if len(self.curve) > costs.USUAL_STEPS:
-            self.ladder.outdate(costs.HARD_STALE_PRODUCTS)
-        elif self.direction.gain > costs.STALE_GAIN * self.now.value:
-            self.ladder.outdate(costs.STALE_PRODUCTS)
+            ladder.outdate(costs.HARD_STALE_PRODUCTS)
+        elif gain > costs.STALE_GAIN * self.now.value:
+            ladder.outdate(costs.STALE_PRODUCTS)
         if self.left < costs.FAR_GAP * self.scale:
-            self.ladder.noise = costs.NOISE * self._care()
+            ladder.noise = costs.NOISE * self._care()
         # After a short step that went as foreseen, the Hessian has hardly changed.
-        short = costs.LAST_STEP * self.left < self.direction.gain < costs.NEAR_GAP * self.scale
-        if short and self.ladder.is_model and self.slack is None and not self.problem.costs.small:
-            self.ladder.fresh = False
-        elif self.can_coast and self.ladder.share == 1:  # Nothing is built for so little work.
-            self.coasted, self.ladder.fresh = True, False
-        elif self.jams >= costs.BOUNCES:
-            earlier = self.ladder.current
-            self.ladder.update(self.point)
-            if self.ladder.remember_walls(earlier):
-                found = self.method.find(self.now, self.point, costs.EXACT_FORCING, None)
-                return replace(found, solved=False)
+        short = costs.LAST_STEP * self.left < gain < costs.NEAR_GAP * self.scale
+        if short and ladder.is_model and self.slack is None and not self.problem.costs.small:
+            ladder.fresh = False
+        elif self.can_coast and ladder.share == 1:  # Nothing is built for so little work.
+            self.coasted, ladder.fresh = True, False
         else:
-            self.ladder.update(self.point)
+            ladder.update(self.point)
+
+    def _find_direction(self) -> Direction:
+        earlier = self.ladder.current if self.jams >= costs.BOUNCES else None
+        self._update_ladder()
+        if earlier and self.ladder.remember_walls(earlier, self.now):
+            found = self.method.find(self.now, self.point, costs.EXACT_FORCING, None)
+            return replace(found, solved=False)
         current, forcing = self.ladder.current, self._forcing()
         # Without a penalty, dependent columns leave directions with no curvature at all.
         tight = costs.ROUNDING_FORCING if self.problem.penalty.confines else costs.USUAL_FORCING

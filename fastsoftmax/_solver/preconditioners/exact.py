@@ -26,10 +26,11 @@ class Exact:
         self.diagonal, self.means = self.matrix.diagonal(), problem.means[:, None]
         self.mass = self.diagonal[-model.outputs :]
 
-    def blend(self, earlier: "Exact") -> None:
-        """Become the mean of the two. That is no point's Hessian, but it knows both their walls."""
+    def blend(self, earlier: "Exact", damping: Array) -> None:
+        """Become the mean of the two, which knows the walls of both, with more on its diagonal."""
         self.matrix += earlier.matrix
         self.matrix /= 2
+        self.matrix[np.diag_indices(len(damping))] += damping
 
     def with_ridge(self, ridge: Array | float) -> Array:
         """The matrix's diagonal, with `ridge` added for the weights."""

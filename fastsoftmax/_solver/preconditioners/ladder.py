@@ -14,7 +14,7 @@ from ..._data.sums import Curvature, Sketch
 from ..._types import Array, FloatType
 from .. import costs
 from ..curvature import Whole, sketch
-from ..problem import Problem
+from ..problem import Iterate, Problem
 from .base import Preconditioner
 from .blocks import Blocks
 from .diagonal import Diagonal
@@ -109,15 +109,19 @@ class Ladder:
         built = self.builds and isinstance(self.current, Exact)
         return bool(built and not self.problem.penalty.smooth)
 
-    def remember_walls(self, earlier: Preconditioner) -> bool:
+    def remember_walls(self, earlier: Preconditioner, now: Iterate) -> bool:
         """Blend a new whole Hessian with the one before it, and say whether there were two.
 
         A far row is a wall that has curvature only at its foot. Steps can bounce between such walls
-        for ever, each forgetting the one that it has just left.
+        for ever, each forgetting the one that it has just left. A rare class may be what drives
+        them, so the blend is damped too.
         """
         if not (isinstance(earlier, Exact) and isinstance(self.current, Exact) and self.fresh):
             return False
-        self.current.blend(earlier)
+        violation = self.problem.violation(now.theta, now.gradient)
+        of_weights, of_intercepts = self.problem.model.split(violation)
+        damping = self.problem.trust_damping(of_weights, costs.TRUSTED_CHANGE)
+        self.current.blend(earlier, np.append(damping, abs(of_intercepts) / costs.TRUSTED_CHANGE))
         return True
 
     def charge(self, products: float) -> None:
