@@ -101,6 +101,8 @@ def test_X_is_surveyed_once_and_the_steps_are_few(monkeypatch):
 def test_data_on_which_C_makes_no_difference(l1_ratio):
     Cs, coefs, _ = softmax_path(np.ones((6, 2)), [0, 1, 1] * 2, 4, l1_ratio=l1_ratio)
     assert np.isfinite(Cs).all() and abs(coefs).max() < 1e-12
+    coefs = softmax_path(*simulate(200, 2, 3), 4, l1_ratio=l1_ratio, penalty_factor=[0, 0])[1]
+    assert_allclose(coefs[0], coefs[-1], 0, 1e-9)
 
 
 def test_a_fit_that_ends_short_names_its_C():

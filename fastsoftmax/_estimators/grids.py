@@ -43,7 +43,7 @@ def default(count: int, problem: Problem, start: Array, settings: Settings) -> A
     penalty, survey = problem.penalty, problem.survey
     factors = penalty.factors.columns if penalty.factors else np.ones(problem.model.columns)
     counted = (factors > 0) & (problem.spreads > VARYING * survey.squares)
-    if not counted.any() or problem.model.classes < 2:  # C makes no difference.
+    if not (counted.any() and penalty.confines and problem.model.classes > 1):  # Any C will do.
         return np.geomspace(1 / LEAST_RANGE, 1, count)
     spreads, factors = problem.spreads[counted], factors[counted]
     squares = spreads / factors

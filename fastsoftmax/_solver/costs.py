@@ -121,6 +121,7 @@ SAMPLE_GAP = 3e-3  # A sample's optimum is no nearer than this to the real one.
 SAMPLE_SHARE = 1 / 13  # A prime stride is unlikely to keep step with the order of the rows.
 SAMPLE_ROWS_PER_PARAMETER = 20  # With fewer, the sample's optimum is too far from the real one.
 SAMPLE_ROWS_PER_COLUMN = 3  # in every class; with fewer, the sample may be separable
+ROUGH_STALLS = 3  # steps in a row that get nowhere, after which a rough fit ends
 SAMPLE_STEPS = 12  # A sample that needs more is a poor guide.
 WEAK_PENALTY = 1e7  # One row's curvature over the penalty's, from which a path leads there.
 TRIAL_STEPS, SEPARABLE = 6, 0.3  # It does if so many steps leave no more than this of the loss.

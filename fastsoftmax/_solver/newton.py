@@ -144,6 +144,8 @@ class Newton:
             self.advance()
             if max(self.left, self.direction.gain / GAP_MARGIN) < gap * self.scale:
                 return True
+            if self.stalls > costs.ROUGH_STALLS:
+                break
         return False
 
     def change_penalty(self, penalty: Penalty) -> None:
@@ -258,10 +260,12 @@ class Newton:
         self.least_violation = violation if fell else min(violation, self.least_violation)
         self.least_value = min(now.value, self.least_value)
         self.least_left = self.left if fell else min(self.left, self.least_left)
+        far = self.left > costs.FAR_GAP * self.scale
+        crawling = far and self.direction.gain < SPENT_GAIN * self.scale
         struggling = self.stalls or self.ladder.last >= costs.MOST_PRODUCTS
         if struggling and self.dtype == np.float32:
             self._leave_float32()
-        elif self.stalls > 1:
+        elif self.stalls > 1 or crawling:
             self.ladder.stalled()
 
     def _leave_float32(self) -> None:
