@@ -36,12 +36,15 @@ def ours(name: str, C: float, l1_ratio: float = 0.0) -> tuple[float, float]:
 def converged(name: str, C: float, goal: float, limit: float) -> tuple[float, bool]:
     warnings.simplefilter("ignore")
     (X, y), reached = load(name), False
-    # lbfgs and one thread get a turn only if there is a time to beat.
-    for solver, threads in ("newton-cg", CORES), ("lbfgs", CORES), ("newton-cg", 1):
-        seconds, value = traced_fit(X, y, C, solver, threads, goal, limit)[-1]
-        if value <= goal and seconds < limit:
-            limit, reached = seconds, True
-        elif not reached:
+    forms = [X] if X.dtype == float else [X, X.astype(float)]  # float32 may never get there.
+    for form in forms:
+        for solver, threads in ("newton-cg", CORES), ("lbfgs", CORES), ("newton-cg", 1):
+            seconds, value = traced_fit(form, y, C, solver, threads, goal, limit)[-1]
+            if value <= goal and seconds < limit:
+                limit, reached = seconds, True
+            elif not reached:  # The others get a turn only if there is a time to beat.
+                break
+        if reached:
             break
     return limit, reached
 

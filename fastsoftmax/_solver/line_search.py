@@ -47,7 +47,7 @@ def search(problem: Problem, start: Iterate, step: Array, dtype: FloatType) -> I
         at = problem.evaluate(start.theta + step, dtype)
         if at.value <= start.value + (UNSEEN_RISE * start.value if first.slope < 0 else noise):
             return at
-    elif -first.slope > 2 * costs.BOLD_SLOPE * start.value:
+    elif -first.slope > 2 * costs.BOLD_SLOPE * start.value:  # Less than half of it can be right.
         length = costs.BOLD_SLOPE * start.value / -first.slope
     for _ in range(MOST_TRIALS if first.slope < 0 else 0):
         at = problem.evaluate(start.theta + (step if length == 1 else length * step), dtype)

@@ -59,6 +59,7 @@ class Newton:
         if earlier:
             self.ladder = self.ladder.following(earlier.ladder)
         self.method: Method = (Smooth if problem.penalty.smooth else Orthant)(self.ladder)
+        # A start that is expected to be near needs a float64 gradient at once.
         near = earlier and earlier.first_gain < costs.SINGLE_GAP and not self.ladder.sketching
         self.now = problem.evaluate(theta, np.float64 if near else self.dtype)
         loss_at_zero = problem.survey.mass * np.log(problem.model.classes)
@@ -71,7 +72,7 @@ class Newton:
         self.left = self.scale  # an estimate of the gap
         if earlier:
             self.left *= min(max(earlier.first_gain, self.tol), 1)
-        self.first_gain = 1.0
+        self.first_gain = 1.0  # relative to the objective
         self.penalty_gap = np.inf  # what the gradient's violation would add to a certificate
         self.slack: Array | None = None  # the gradient's rounding, once that has come to matter
         self.slack_step = 0  # after which it was measured
@@ -120,19 +121,15 @@ class Newton:
     def advance(self) -> None:
         """Take a step, and estimate what is left."""
         problem, last, direction = self.problem, self.now, self._find_direction()
-        shrinkage = min(direction.gain / self.direction.gain, 1) if self.direction.gain else 1
-        rough = costs.SINGLE_GAP * last.value < direction.gain
-        rough = rough or (self.ladder.share < 1 and direction.gain * shrinkage > self.aim)
-        rough = rough and not problem.model.loss.constant_curvature
-        now = search(problem, last, direction.step, last.dtype if rough else np.float64)
+        dtype = last.dtype if self._is_rough(direction) else np.float64
+        now = search(problem, last, direction.step, dtype)
         self.last, self.now, self.direction = last, now, direction
         self.point = now.theta.astype(self.dtype, copy=False)
         self.left = self._estimate_gap()
         near = self.left <= max(costs.NEAR_GAP * self.scale, self.aim)
         self.penalty_gap = self._penalty_gap() if near else np.inf
-        jammed = last.value - now.value < costs.JAMMED * direction.gain > SPENT_GAIN * last.value
-        self.jams = self.jams + 1 if jammed else 0
-        self.first_gain = self.first_gain if self.curve else direction.gain / self.scale
+        if not self.curve:
+            self.first_gain = direction.gain / self.scale
         self.curve.append(now.value)
         if self.settings.report:
             self.settings.report(now.value, self.left / self.scale)
@@ -199,6 +196,15 @@ class Newton:
             self.measure_slack()
         return self.method.find(self.now, self.point, forcing, self.slack)
 
+    def _is_rough(self, direction: Direction) -> bool:
+        """Whether the gradient after this step may be in float32, since more steps will follow."""
+        if self.problem.model.loss.constant_curvature:
+            return False
+        # A sketch's steps each gain about the same share of what the one before did.
+        shrinkage = min(direction.gain / self.direction.gain, 1) if self.direction.gain else 1
+        more_to_come = self.ladder.share < 1 and direction.gain * shrinkage > self.aim
+        return bool(more_to_come or costs.SINGLE_GAP * self.now.value < direction.gain)
+
     def _care(self) -> float:
         """A fit that takes many steps is a hard one, where rough steps only lead astray."""
         return costs.CARE ** max(len(self.curve) - costs.USUAL_STEPS, 0)
@@ -250,7 +256,9 @@ class Newton:
         return float(abs(beyond(violation, self.slack)).max())
 
     def _watch_progress(self) -> None:
-        now = self.now
+        now, hoped = self.now, costs.JAMMED * self.direction.gain
+        jammed = hoped > max(self.last.value - now.value, SPENT_GAIN * self.last.value)
+        self.jams = self.jams + 1 if jammed else 0
         if now.dtype != self.last.dtype:  # Values in the two types cannot be compared.
             self.least_value = np.inf
         fell = now.value < self.least_value * (1 - LEAST_FALL)

@@ -34,8 +34,8 @@ INLINE vec label_mass(const cell *c, const row *r, int mode) {
 STEP(loss_terms) {
     vec half = half_distance(c, r, mode);
     split_terms(c->term, c->x, r->stat[TOP], c->kept);
-    if (!(mode & SMOOTHED)) {
-        c->term[2] = v_keep(is_label(c, r), half);
+    if (!(mode & SMOOTHED)) { // Picking out the label's logit leaves more registers to exp.
+        c->term[2] = v_keep(is_label(c, r), mode & EXP ? c->x : half);
         return;
     }
     vec y = label_mass(c, r, mode), weight = c->class_weight * r->stat[WEIGHT];
@@ -63,7 +63,7 @@ static void weigh_labels(const fs_tile *t) {
         slot_line(t, WEIGHT)[i] *= class_weight[label_of(t, i)];
 }
 
-INLINE void finish_loss(const fs_tile *t, bool gradient) {
+INLINE void finish_loss(const fs_tile *t, bool logits, bool gradient) {
     const fs_options *o = t->options;
     const bool plain = loss_variant(t) == 0;
     const real keep = 1 - o->smoothing, share = o->smoothing / o->classes,
@@ -74,6 +74,8 @@ INLINE void finish_loss(const fs_tile *t, bool gradient) {
         vec weight = get(t, WEIGHT, i), rest = others(t, SUM_0, i) + poison(t, TOP, i);
         vec total = splat(1), half = get(t, HALF_DISTANCE, i), spread = splat(0);
         if (plain) {
+            if (logits)
+                half = v_fma(half, splat(-0.5), get(t, TOP, i) / 2);
             half *= weight;
         } else {
             // The sums of soft labels may have overflowed, and a factor of 0 must still give 0.
@@ -96,8 +98,9 @@ INLINE void finish_loss(const fs_tile *t, bool gradient) {
         }
     }
 }
-static void loss_finish(const fs_tile *restrict t) { finish_loss(t, false); }
-static void gradient_finish(const fs_tile *restrict t) { finish_loss(t, true); }
+static void loss_finish(const fs_tile *restrict t) { finish_loss(t, true, false); }
+static void probs_loss_finish(const fs_tile *restrict t) { finish_loss(t, false, false); }
+static void gradient_finish(const fs_tile *restrict t) { finish_loss(t, true, true); }
 
 STEP(gradient) {
     vec total = r->stat[TOTAL], target = v_keep(is_label(c, r), total);
@@ -121,7 +124,8 @@ static void gradient_sweep(const fs_tile *t) {
 }
 
 #define LOSS_OP {{TOP_STAGE, {loss_sweep, loss_finish, SUM_0, 6}}, 2, .cost = 2}
-#define LOSS_OF_PROBS_OP {{TOP_STAGE, {probs_loss_sweep, loss_finish, SUM_0, 6}}, 2, .cost = 5}
+#define LOSS_OF_PROBS_OP                                                                           \
+    {{TOP_STAGE, {probs_loss_sweep, probs_loss_finish, SUM_0, 6}}, 2, .cost = 5}
 #define LOSS_GRAD_OP                                                                               \
     {{TOP_STAGE, {kept_loss_sweep, gradient_finish, SUM_0, 6}, {gradient_sweep}},                  \
      3,                                                                                            \
