@@ -6,6 +6,7 @@ from scipy import sparse
 
 from fastsoftmax import reference
 from fastsoftmax._data.chunk import Chunk
+from fastsoftmax._data.rows import Rows
 from fastsoftmax._estimators.training import Training
 from fastsoftmax._objective.losses import Probit, Softmax, Squares
 
@@ -58,3 +59,19 @@ def in_form(X, form):
     if form == "dask":
         return pytest.importorskip("dask.array").from_array(X, (len(X) // 2 + 1, -1))
     return sparse.csr_array(X) if form == "csr" else X.copy(form)
+
+
+def count_calls(monkeypatch, *names):
+    """A dictionary that from now on counts the calls of these methods of `Rows`."""
+    counts = dict.fromkeys(names, 0)
+
+    def counting(name, method):
+        def counted(*args):
+            counts[name] += 1
+            return method(*args)
+
+        return counted
+
+    for name in names:
+        monkeypatch.setattr(Rows, name, counting(name, getattr(Rows, name)))
+    return counts

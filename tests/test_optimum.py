@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from problems import simulate
+from problems import count_calls, simulate
 from scipy import sparse
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from fastsoftmax import LeastSquaresClassifier, ProbitClassifier, SoftmaxClassifier
-from fastsoftmax._data.rows import Rows
 
 each_form = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 likelihoods = pytest.mark.parametrize("model", [SoftmaxClassifier, ProbitClassifier])
@@ -178,17 +177,7 @@ def test_a_fit_that_ends_short_quotes_a_true_bound(l1_ratio, steps):
 )
 def test_budgets_of_passes(monkeypatch, model, data, gradients, products):
     """About a third more than these fits take."""
-    counts = {"gradient": 0, "product": 0}
-
-    def counting(name, method):
-        def counted(*args):
-            counts[name] += 1
-            return method(*args)
-
-        return counted
-
-    for name in counts:
-        monkeypatch.setattr(Rows, name, counting(name, getattr(Rows, name)))
+    counts = count_calls(monkeypatch, "gradient", "product")
     model.fit(*data)
     assert 0 < counts["gradient"] <= gradients and counts["product"] <= products, counts
 

@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import FORMS, in_form, simulate
+from problems import FORMS, count_calls, in_form, simulate
 from scipy import special
 from sklearn.datasets import load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from fastsoftmax import SoftmaxClassifier, softmax_path
-from fastsoftmax._data.rows import Rows
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -82,17 +81,7 @@ def test_the_grid_follows_the_scale_of_X_and_of_the_weights(l1_ratio, power):
 
 
 def test_X_is_surveyed_once_and_the_steps_are_few(monkeypatch):
-    calls = {"survey": 0, "gradient": 0}
-
-    def counting(name, method):
-        def counted(*args):
-            calls[name] += 1
-            return method(*args)
-
-        return counted
-
-    for name in calls:
-        monkeypatch.setattr(Rows, name, counting(name, getattr(Rows, name)))
+    calls = count_calls(monkeypatch, "survey", "gradient")
     softmax_path(*simulate(5000, 30, 30), 40)
     assert calls["survey"] == 1 and calls["gradient"] <= 3.5 * 40
 

@@ -145,8 +145,6 @@ class RowSums(Protocol):
 class Curvature(Protocol):
     """The loss's Hessian at one point. The methods give what those of `RowSums` do."""
 
-    def product(self, vector: Array) -> Array: ...
-
     def moments(self) -> Array: ...
 
     def grams(self, request: GramRequest) -> Array: ...
@@ -156,6 +154,8 @@ class Sketch(Curvature, Protocol):
     """A random Hessian whose mean is about the real one, and in which a row has few classes."""
 
     pairs: int  # of a row and one of its classes
+
+    def product(self, vector: Array) -> Array: ...
 
     def low_rank(
         self, rank: int, means: Array, variances: Array, ridge: Array | float

@@ -40,8 +40,7 @@ def default(count: int, problem: Problem, start: Array, settings: Settings) -> A
 
     `start` must be the best model without weights.
     """
-    penalty, survey = problem.penalty, problem.survey
-    factors = penalty.factors.columns if penalty.factors else np.ones(problem.model.columns)
+    penalty, survey, factors = problem.penalty, problem.survey, problem.factors
     counted = (factors > 0) & (problem.spreads > VARYING * survey.squares)
     if not (counted.any() and penalty.confines and problem.model.classes > 1):  # Any C will do.
         return np.geomspace(1 / LEAST_RANGE, 1, count)

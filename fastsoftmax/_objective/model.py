@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from .._types import Array
+from .._types import Array, FloatType
 from .losses import Loss
 
 
@@ -51,6 +51,13 @@ class Model:
 
     def join(self, weights: Array, intercepts: Array) -> Array:
         return np.concatenate([weights.ravel(self.order), intercepts])
+
+    def centred(self, gradient: Array, means: Array, dtype: FloatType = np.float64) -> Array:
+        """What the weights' gradient will be, as a matrix, once the intercepts have settled."""
+        g_w, g_b = self.split(gradient)
+        centred = np.multiply(means, -g_b, out=np.empty_like(g_w, dtype))
+        centred += g_w
+        return centred
 
     def by_column(self, values: Array, intercept: float) -> Array:
         """Parameters in which each weight has the value of its column."""

@@ -17,10 +17,6 @@ class Whole:
     problem: Problem
     point: Array
 
-    def product(self, vector: Array) -> Array:
-        vector = vector.astype(self.point.dtype, copy=False)
-        return self.problem.rows.product(self.point, vector, np.inf)[1]
-
     def moments(self) -> Array:
         return self.problem.rows.moments(self.point)
 

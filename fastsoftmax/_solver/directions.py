@@ -61,9 +61,7 @@ class Smooth:
             return None
         if self.gain <= costs.DAMPED_GAIN * now.value:
             return None
-        g_w, g_b = problem.model.split(now.gradient)
-        centred = np.multiply(current.means, -g_b, out=np.empty_like(g_w, self.dtype))
-        centred += g_w
+        centred = problem.model.centred(now.gradient, current.means, self.dtype)
         width = max(problem.survey.entries / problem.survey.rows, 1)
         return problem.trust_damping(centred, costs.TRUSTED_CHANGE / width**0.5)
 

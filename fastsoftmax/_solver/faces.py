@@ -29,9 +29,9 @@ class FaceMethod:
         return positive(self.ladder.current.diagonal.astype(float) + ridge)
 
     def centred(self, gradient: Array) -> Array:
-        """What the weights' gradient will be once the intercepts have settled."""
-        g_w, g_b = self.model.split(gradient)
-        return self.model.join(g_w - self.ladder.current.means * g_b, g_b)
+        """`Model.centred`, with the intercepts' own gradient."""
+        weights = self.model.centred(gradient, self.ladder.current.means)
+        return self.model.join(weights, self.model.split(gradient)[1])
 
     def size(self, at: Iterate) -> float:
         violation = self.problem.violation(at.theta, self.centred(at.gradient))
@@ -57,9 +57,8 @@ class FaceMethod:
         mask, weights = model.split(free)[0], model.split(theta)[0]
         if model.ignores_shift and len(whole := np.flatnonzero(mask.all(axis=1))):
             largest = model.split(self.curvatures())[0][whole].max(axis=1)
-            penalty = self.problem.penalty
-            factors = penalty.factors.columns[whole] if penalty.factors else 1
-            whole = whole[FAINT_RIDGE * largest > penalty.l2 * factors]
+            ridges = self.problem.penalty.l2 * self.problem.factors[whole]
+            whole = whole[FAINT_RIDGE * largest > ridges]
             mask[whole, abs(weights[whole]).argmin(axis=1)] = False
 
     def inverse_on(self, free: Array, ridge: Array | float) -> LinearMap:

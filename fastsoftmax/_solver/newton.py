@@ -242,10 +242,8 @@ class Newton:
 
     def _penalty_gap(self) -> float:
         problem, model, now = self.problem, self.problem.model, self.now
-        g_w, g_b = model.split(now.gradient)
-        centred = np.multiply(self.ladder.current.means, -g_b, out=np.empty_like(g_w))
-        centred += g_w  # as it will be once the intercepts have settled
-        centred[problem.penalty.free_columns] = 0  # and those too
+        centred = model.centred(now.gradient, self.ladder.current.means)
+        centred[problem.penalty.free_columns] = 0  # They will settle as the intercepts do.
         w = model.weights(now.theta)
         violation = problem.penalty.violation(w, centred.ravel(model.order))
         slack = None if self.slack is None else model.weights(self.slack)

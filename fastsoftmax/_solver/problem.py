@@ -55,6 +55,12 @@ class Problem:
         """Each column's sum of squares about that mean."""
         return np.maximum(self.survey.squares - self.survey.sums * self.means, 0)
 
+    @property
+    def factors(self) -> Array:
+        """What each column's penalty is multiplied by."""
+        factors = self.penalty.factors
+        return factors.columns if factors else np.ones(self.model.columns)
+
     def trust_damping(self, violation: Array, change: float) -> Array:
         """Curvatures to add, so that no weight alone moves a row's output by more than `change`.
 

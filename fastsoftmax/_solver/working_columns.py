@@ -40,8 +40,7 @@ class OnWorkingColumns:
         self.whole = self.inner = Minimiser(problem)
         self.working = np.ones(problem.model.columns, bool)  # those that `inner` has
         self.pulls: Array | None = None  # at the latest result
-        factors = problem.penalty.factors
-        self.factors = factors.columns if factors else np.ones(problem.model.columns)
+        self.factors = problem.factors
 
     def _pulls(self, theta: Array, centre: Array | None) -> Array:
         g_w, g_b = self.problem.model.split(self.problem.rows.gradient(theta)[1])

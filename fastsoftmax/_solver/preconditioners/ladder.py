@@ -84,8 +84,9 @@ class Ladder:
 
     def product(self, point: Array, vector: Array) -> Array:
         """The smooth part's Hessian times a vector, or else its sketch if that is cheaper."""
-        curvature = self._curvature(point) if self.share < 1 else Whole(self.problem, point)
-        result = curvature.product(vector).astype(vector.dtype, copy=False)
+        if not (self.sketch and self.share < 1):
+            return self.problem.product(point, vector)
+        result = self.sketch.product(vector).astype(vector.dtype, copy=False)
         return self.problem.add_ridge(result, vector)
 
     def _rung(self, cost: float, build: Callable[[Array], Preconditioner]) -> Rung:
