@@ -17,7 +17,7 @@ from fastsoftmax import SoftmaxClassifier, SoftmaxClassifierCV, softmax_path
 
 X, Y = simulate(240, 12, 3)
 CS = [3.0, 0.003, 0.03, 0.3, 30.0]
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib")
 
 
 def assert_as_grid_search(X, y, form="C", cv=3, scoring="neg_log_loss", fit=None, **options):
