@@ -140,7 +140,7 @@ class Training:
         if (centre := self.plan.centre) is None:
             return result
         w, b = problem.model.split(result.theta)
-        errors = np.spacing(abs(_less_products(b, centre, w))) / 2
+        errors = np.spacing(abs(b - np.einsum("j,jk->k", centre, w))) / 2
         # A likelihood's curvature is at most its loss.
         saturates = problem.model.loss.saturates
         cost = (
@@ -183,11 +183,10 @@ def _halves(x: Array) -> Array:
 def _less_products(b: Array, centre: Array, w: Array) -> Array:
     """b - centre @ w, rounded only once, since its terms can be far larger than it is."""
     far = np.flatnonzero(centre)
-    halves = -_halves(centre[far])
-    terms = (
-        np.append(halves[:, None] * _halves(own), b_k) for own, b_k in zip(w[far].T, b, strict=True)
-    )
-    return np.array([math.fsum(own) for own in terms])
+    halves, result = -_halves(centre[far])[:, None], np.empty_like(b)
+    for k, own in enumerate(_halves(w[far]).transpose(2, 0, 1)):
+        result[k] = math.fsum([b[k], *(halves * own).ravel().tolist()])
+    return result
 
 
 def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:

@@ -56,6 +56,8 @@ class Newton:
         self.problem, self.settings, self.tol = problem, settings, settings.provable_tol
         self.dtype: FloatType = np.float32 if problem.suits_float32 else np.float64  # of products
         self.ladder = Ladder(problem, self.dtype == np.float32)
+        # Where exact steps are cheap, two more triple the digits. An L1 path cannot spare them.
+        self.polishes = problem.costs.small and (problem.penalty.smooth or not earlier)
         if earlier:
             self.ladder = self.ladder.following(earlier.ladder)
         self.method: Method = (Smooth if problem.penalty.smooth else Orthant)(self.ladder)
@@ -95,8 +97,7 @@ class Newton:
         """The estimated gap at which to ask for a certificate."""
         if self.problem.model.loss.constant_curvature:
             return SQUARES_AIM * self.scale
-        # Where exact steps are cheap, two more triple the digits.
-        return (self.tol**3 if self.problem.costs.small else self.tol / GAP_MARGIN) * self.scale
+        return (self.tol**3 if self.polishes else self.tol / GAP_MARGIN) * self.scale
 
     @property
     def is_near(self) -> bool:
