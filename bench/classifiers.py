@@ -36,6 +36,8 @@ from threadpoolctl import threadpool_limits
 
 Curve = list[tuple[float, float]]  # seconds, objective
 GAP = 1e-6
+TRIAL, LONGEST = 1.0, 120.0  # seconds for choosing a thread count, and for a peer's fit
+ONE_FIT_WILL_DO = 4  # seconds, beside which a first fit's warm-up is nothing
 
 
 @cache
@@ -51,9 +53,9 @@ def objective(model: Any, X: Any, y: np.ndarray) -> float:
 
 
 def fit_seconds(model: Any, X: Any, y: Any) -> float:
-    """The best of at least two fits."""
+    """The best of at least two fits, unless the first is long."""
     times: list[float] = []
-    while len(times) < 2 or sum(times) < 1:
+    while sum(times) < (ONE_FIT_WILL_DO if len(times) < 2 else 1):
         start = time.perf_counter()
         model.fit(X, y)
         times.append(time.perf_counter() - start)
@@ -99,6 +101,13 @@ def traced_fit(
     return curve
 
 
+def faster_threads(X: Any, y: Any, C: float, solver: str, goal: float) -> int:
+    """The BLAS thread count with which the solver's first steps are quickest."""
+    curves = {count: traced_fit(X, y, C, solver, count, goal, TRIAL) for count in (CORES, 1)}
+    common = min(map(len, curves.values()))
+    return min(curves, key=lambda count: curves[count][common - 1][0])
+
+
 def stochastic(
     name: str, C: float, l1_ratio: float, goal: float, limit: float
 ) -> tuple[float, bool]:
@@ -123,9 +132,10 @@ def theirs(name: str, goal: float) -> tuple[float, str, dict[str, Curve]]:
     warnings.simplefilter("ignore")
     X, y = load(name)
     size = (X.shape[1] + 1) * len(np.unique(y))
-    best, winner, curves = 120.0, "none", {}
+    best, winner, curves = LONGEST, "none", {}
     for solver in ["newton-cholesky"] * (size < 3000) + ["newton-cg", "lbfgs"]:
-        for threads in [CORES, 1] * (1 if best > 0.5 and X.size > 1e5 else 5):
+        long = best > TRIAL and X.size > 1e5
+        for threads in [faster_threads(X, y, 1.0, solver, goal)] if long else [CORES, 1] * 3:
             curve = traced_fit(X, y, 1.0, solver, threads, goal, best)
             curves.setdefault(solver, curve)
             if curve[-1][1] <= goal and curve[-1][0] < best:
@@ -144,7 +154,9 @@ def l2() -> None:
         seconds, value, optimum, curve = in_process("ours", ours, name)
         peer, solver, curves = in_process("theirs", theirs, name, optimum * (1 + GAP))
         gap = f"{max(value / optimum - 1, 0):.0e}"
-        print_row(name, duration(seconds), gap, duration(peer), solver, f"{peer / seconds:.1f}x")
+        over = "over " * (peer == LONGEST)
+        cells = over + duration(peer), solver, f"{over}{peer / seconds:.1f}x"
+        print_row(name, duration(seconds), gap, *cells)
         leads += [peer / seconds] * (peer > 0.05)
         lines = {"fastsoftmax": curve, "lbfgs": [], "newton-cg": []} | curves
         for label, points in lines.items() if name in panels else ():

@@ -6,12 +6,13 @@ datasets.py says how to get the data. scikit-learn gets the best of its solvers 
 A time after "over" is that at which it was stopped, short of 1e-6.
 """
 
+import signal
 import sys
 import time
 import warnings
 from typing import Any
 
-from classifiers import GAP, fit_seconds, load, objective, traced_fit
+from classifiers import GAP, faster_threads, fit_seconds, load, objective, traced_fit
 from datasets import FOR_L1, PROBES
 from harness import CORES, duration, in_process, print_header, print_row, summarise
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
@@ -21,8 +22,9 @@ from threadpoolctl import threadpool_limits
 CHOSEN_C = dict(zip(PROBES, [2.3, 71, 9.9, 500, 94, 790], strict=True))
 STRENGTHS = 0.01, 1, 100, 1e4
 PATIENCE, LONGEST = 40, 90  # A peer is stopped at so many times our time, or so many seconds.
+OUR_LONGEST = 20  # seconds, after which our own fit is stopped
 # The loosest tol at which LogisticRegressionCV's fits to these sets come within about 1e-6.
-CONVERGED_TOL = 1e-7
+CONVERGED_TOL = 1e-6
 
 
 def ours(name: str, C: float, l1_ratio: float = 0.0) -> tuple[float, float]:
@@ -36,16 +38,14 @@ def ours(name: str, C: float, l1_ratio: float = 0.0) -> tuple[float, float]:
 def converged(name: str, C: float, goal: float, limit: float) -> tuple[float, bool]:
     warnings.simplefilter("ignore")
     (X, y), reached = load(name), False
-    forms = [X] if X.dtype == float else [X, X.astype(float)]  # float32 may never get there.
-    for form in forms:
-        for solver, threads in ("newton-cg", CORES), ("lbfgs", CORES), ("newton-cg", 1):
-            seconds, value = traced_fit(form, y, C, solver, threads, goal, limit)[-1]
-            if value <= goal and seconds < limit:
-                limit, reached = seconds, True
-            elif not reached:  # The others get a turn only if there is a time to beat.
-                break
-        if reached:
-            break
+    # In float32, scikit-learn may never get there.
+    tries = [(X, "newton-cg"), (X.astype(float), "lbfgs")]
+    tries += [(X.astype(float), "newton-cg")] * (X.dtype != float)
+    for form, solver in tries:
+        threads = faster_threads(form, y, C, solver, goal)
+        seconds, value = traced_fit(form, y, C, solver, threads, goal, limit)[-1]
+        if value <= goal and seconds < limit:
+            limit, reached = seconds, True
     return limit, reached
 
 
@@ -60,34 +60,40 @@ def by_default(name: str, C: float) -> float:
     return min(times)
 
 
-def beside_converged(name: str, C: float) -> tuple[float, float, list[str]]:
-    """Our seconds, the lead, and the cells that say so."""
-    seconds, goal = in_process("ours", ours, name, C)
-    limit = min(PATIENCE * seconds, LONGEST)
-    peer, reached = in_process("theirs", converged, name, C, goal, limit)
-    over, lead = "" if reached else "over ", peer / seconds
-    return seconds, lead, [duration(seconds), over + duration(peer), f"{over}{lead:.1f}x"]
-
-
 def chosen() -> None:
     print_header("Data", "C", "fastsoftmax", "scikit-learn to 1e-6", "Lead", "Its default", "Lead")
     leads, default_leads = [], []
     for name, C in CHOSEN_C.items():
-        seconds, lead, cells = beside_converged(name, C)
-        default = in_process("theirs", by_default, name, C)
-        print_row(name, C, *cells, duration(default), f"{default / seconds:.1f}x")
-        leads.append(lead)
+        seconds, goal = in_process("ours", ours, name, C)
+        limit = min(PATIENCE * seconds, LONGEST)
+        peer, reached = in_process("theirs", converged, name, C, goal, limit)
+        default, over = in_process("theirs", by_default, name, C), "" if reached else "over "
+        leads.append(peer / seconds)
         default_leads.append(default / seconds)
+        cells = over + duration(peer), f"{over}{leads[-1]:.1f}x", duration(default)
+        print_row(name, C, duration(seconds), *cells, f"{default_leads[-1]:.1f}x")
     summarise("\nTo within 1e-6", leads)
     summarise("Against the default", default_leads)
 
 
+def our_duration(name: str, C: float, l1_ratio: float) -> str:
+    load(name)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.alarm(OUR_LONGEST)
+    try:
+        return duration(ours(name, C, l1_ratio)[0])
+    except KeyboardInterrupt:
+        return f"over {OUR_LONGEST} s"
+    finally:
+        signal.alarm(0)
+
+
 def strengths() -> None:
-    print_header("Data", "C", "fastsoftmax", "scikit-learn to 1e-6", "Lead", "fastsoftmax under L1")
+    """Our own times alone, which should not depend much on C."""
+    print_header("Data: L2, L1", *(f"C = {C:g}" for C in STRENGTHS))
     for name in [*PROBES, *(name for name in FOR_L1 if name.startswith("300x"))]:
-        for C in STRENGTHS:
-            cells = beside_converged(name, C)[2]
-            print_row(name, C, *cells, duration(in_process("ours", ours, name, C, 1.0)[0]))
+        times = [[in_process("ours", our_duration, name, C, r) for r in (0, 1)] for C in STRENGTHS]
+        print_row(name, *map(", ".join, times))
 
 
 def our_search(name: str) -> tuple[float, Any, float]:
