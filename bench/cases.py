@@ -31,8 +31,9 @@ class Case:
             return np.resize(sample * (30 if "peaked" in twists else 3), self.shape)
 
         x, classes = logits(), self.shape[self.axis]
-        if "mostly -inf" in twists:
-            x[rng.random(self.shape, np.float32) < 0.9] = -np.inf
+        x -= 100 * ("around -100" in twists)
+        if absent := 0.9 * ("mostly -inf" in twists) + 0.5 * ("half -inf" in twists):
+            x[rng.random(self.shape, np.float32) < absent] = -np.inf
             np.moveaxis(x, self.axis, 0)[0] = 0
         args, options = [x], {"axis": self.axis}
         if name.endswith("backward"):
@@ -50,6 +51,12 @@ class Case:
             options["where"] = self.lay_out(rng.random(self.shape, np.float32) < 0.8)
         if "temperature" in twists:
             options["temperature"] = 0.7
+        if "causal" in twists:
+            options["where"] = np.tri(*self.shape[-2:], dtype=bool)
+        if "bias" in twists:  # The first axis shares it.
+            options["bias"] = self.lay_out(logits()[:1].astype(self.dtype))
+        if "with logsumexp" in twists:
+            options["return_logsumexp"] = True
         if "smoothing" in twists:
             options["label_smoothing"] = 0.1
         if "class weights" in twists:

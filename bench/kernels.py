@@ -1,6 +1,6 @@
 """The row kernels beside SciPy, PyTorch, JAX, ONNX Runtime and one streaming pass.
 
-python bench/kernels.py [grid] [cliffs] [plot] [avx2]
+python bench/kernels.py [grid] [wide] [cliffs] [plot] [avx2]
 """
 
 import os
@@ -41,6 +41,22 @@ def grid() -> None:
         summarise(" ".join(kind), (lead(times[c]) for c in GRID if (c.function, c.dtype) == kind))
     large = [times[c] for c in GRID if c.shape in OUT_OF_CACHE and c.dtype == "float32"]
     summarise("float32 out of cache, of streaming", (t["stream"] / t["fastsoftmax"] for t in large))
+
+
+def wide() -> None:
+    """float32 in cache, at the widths that most people use."""
+    twists = [(), ("around -100",), ("peaked",), ("half -inf",), ("in place",)]
+    titles = [" ".join(twist) or "plain" for twist in twists]
+    for function in FUNCTIONS[:2]:
+        print_header(f"{function}: lead by width", *titles)
+        table = []
+        for width in 17, 24, 50, 100, 300, 1_000, 4_096, 20_000, 60_000:
+            cases = [Case(function, (2**17 // width, width), twists=twist) for twist in twists]
+            table.append([lead(measure(case, ["fastsoftmax", *PEERS[1:]])) for case in cases])
+            print_row(width, *(f"{ratio:.2f}x" for ratio in table[-1]))
+        print()
+        for title, column in zip(titles, zip(*table, strict=True), strict=True):
+            summarise(title, column)
 
 
 def cliffs() -> None:
@@ -99,5 +115,6 @@ def plot() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["grid", "cliffs", "plot", "avx2"]:
-        {"grid": grid, "cliffs": cliffs, "plot": plot, "avx2": avx2}[part]()
+    parts = {part.__name__: part for part in (grid, wide, cliffs, plot, avx2)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

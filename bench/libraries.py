@@ -56,7 +56,7 @@ def scipy_calls(case: Case) -> Calls:
     from scipy import special, stats
 
     args, options = case.inputs()
-    if case.dtype == "bfloat16" or {"mask", "temperature", "logits"} & {*case.twists}:
+    if case.dtype == "bfloat16" or (len(options) > 1 and options.get("from_logits", True)):
         return
     if case.function in ("softmax", "log_softmax", "logsumexp"):
         yield partial(getattr(special, case.function), *args, **options)
@@ -105,15 +105,17 @@ def torch_call(case: Case) -> Callable[[], Any]:
         return (lambda: torch.autograd.grad(loss(), x)) if name.endswith("grad") else loss
     function = getattr(torch, name)
     out = torch.logsumexp(x, axis) if name == "logsumexp" else out
-    if not {"where", "temperature"} & {*options}:
+    if len(options) == 1:
         return lambda: function(x, axis, out=out)
     hidden = as_tensor(~options["where"]) if "where" in options else None
 
+    bias = as_tensor(options["bias"]) if "bias" in options else None
+
     def prepared() -> Any:
-        z = x if hidden is None else x.masked_fill(hidden, -np.inf)
-        return function(
-            z / options["temperature"] if "temperature" in options else z, axis, out=out
-        )
+        z = x / options["temperature"] if "temperature" in options else x
+        z = z if bias is None else z + bias
+        z = z if hidden is None else z.masked_fill(hidden, -np.inf)
+        return function(z, axis, out=out), "return_logsumexp" in options and z.logsumexp(axis)
 
     return prepared
 
@@ -149,9 +151,13 @@ def jax_calls(case: Case) -> Calls:
             jax.nn.softmax(x, axis) if "logits" in case.twists else x / x.sum(axis, keepdims=True)
         )
 
-    def row_function(x: Any, where: Any = None) -> Any:
+    def row_function(x: Any, where: Any, bias: Any) -> Any:
         x = x / options["temperature"] if "temperature" in options else x
-        return getattr(jax.nn, name)(x, axis=axis, where=where)
+        x = x if bias is None else x + bias
+        result = getattr(jax.nn, name)(x, axis=axis, where=where)
+        if "return_logsumexp" in options:
+            return result, jax.nn.logsumexp(x, axis, where=where)
+        return result
 
     function = {
         "cross_entropy": loss,
@@ -161,9 +167,9 @@ def jax_calls(case: Case) -> Calls:
         "entropy": lambda p: entr(probs(p)).sum(axis),
         "kl_divergence": lambda p, q: rel_entr(probs(p), probs(q)).sum(axis),
     }.get(name, row_function)
-    args = [jnp.asarray(a) for a in arrays + ([options["where"]] if "where" in options else [])]
-    compiled = jax.jit(function)
-    if name.endswith("grad"):
+    arrays += [options.get("where"), options.get("bias")] * (function is row_function)
+    args, compiled = [a if a is None else jnp.asarray(a) for a in arrays], jax.jit(function)
+    if name.endswith("grad") or "return_logsumexp" in options:
         yield lambda: compiled(*args)[1].block_until_ready()
     else:
         yield lambda: compiled(*args).block_until_ready()

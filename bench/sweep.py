@@ -15,14 +15,15 @@ import numpy as np
 from cases import Case
 from classifiers import objective, traced_fit
 from datasets import synthetic
+from extras import Segments, segment_times, top_k_seconds
 from harness import CORES, duration, print_header, print_row, seconds_per_call, summarise
 from layers import autograd_seconds, both, linear_seconds, probit_seconds, scipy_seconds
 from libraries import PEERS, measure
 
 OPTIONS = {
-    "softmax": ["mask", "temperature", "peaked", "mostly -inf"],
-    "log_softmax": ["mask", "temperature", "peaked"],
-    "logsumexp": ["mask", "peaked"],
+    "softmax": ["mask", "temperature", "bias", "with logsumexp", "peaked", "mostly -inf"],
+    "log_softmax": ["mask", "temperature", "bias", "peaked"],
+    "logsumexp": ["mask", "temperature", "bias", "peaked"],
     "softmax_backward": [],
     "log_softmax_backward": [],
     "cross_entropy": ["soft", "smoothing", "class weights"],
@@ -69,7 +70,7 @@ def method_seconds(
         goal, best = objective(mine.fit(X, y), X, y) * (1 + 1e-6), 3.0
         for solver in ["lbfgs", "newton-cg"] + ["newton-cholesky"] * (shape[1] * shape[2] < 1500):
             for threads in 1, CORES:
-                seconds, value = traced_fit(X, y, solver, threads, goal, best)[-1]
+                seconds, value = traced_fit(X, y, 1.0, solver, threads, goal, best)[-1]
                 best = min(best, seconds) if value <= goal else best
         return best
     fitted = (
@@ -83,12 +84,22 @@ def method_seconds(
 def one_case(rng: np.random.Generator) -> tuple[str, str, float, float]:
     """The kind of case, its description, our time and the fastest peer's."""
     kinds = ["kernels", "classifiers", "linear", "SciPy adapter", "PyTorch adapter", "probit"]
-    kind = str(rng.choice(kinds, p=[0.6, 0.16, 0.07, 0.07, 0.07, 0.03]))
+    kinds += ["segments", "top k"]
+    kind = str(rng.choice(kinds, p=[0.54, 0.14, 0.06, 0.06, 0.06, 0.02, 0.07, 0.05]))
     dtype, args = str(rng.choice(["float32", "float64"])), tuple[Any, ...]()
     if kind == "kernels":
         times = measure(case := random_case(rng, list(OPTIONS)), ["fastsoftmax", *PEERS])
         return kind, str(case), times["fastsoftmax"], min(t for name in PEERS if (t := times[name]))
-    if kind == "classifiers":
+    if kind == "segments":
+        lengths = sorted(between(rng, 1, 1e5) for _ in range(2))
+        case = Segments(between(rng, 1e3, 4e6), *lengths, between(rng, 1, 12), dtype)
+        times = segment_times(case)
+        return kind, str(case), times.pop("fastsoftmax"), min(times.values())
+    if kind == "top k":
+        classes = between(rng, 100, 3e5)
+        function = top_k_seconds
+        args = (between(rng, 1, 1e7 / classes), classes), between(rng, 1, 100), dtype
+    elif kind == "classifiers":
         model = "LeastSquaresClassifier" if rng.random() < 0.25 else "SoftmaxClassifier"
         method = str(
             rng.choice([m for m in METHODS + ["fit"] * 3 if "proba" not in m or "Soft" in model])

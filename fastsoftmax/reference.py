@@ -12,10 +12,21 @@ Array = NDArray[Any]
 Axis = int | tuple[int, ...] | None
 
 
-def _shifted(x: ArrayLike, axis: Axis, where: ArrayLike | None, temperature: float) -> Array:
-    x = np.asarray(x) if where is None else np.where(where, x, -np.inf)
-    shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
-    return shifted if temperature == 1 else shifted / temperature
+def _logits(
+    x: ArrayLike, where: ArrayLike | None, temperature: float, bias: ArrayLike | None
+) -> Array:
+    z = np.asarray(x) if temperature == 1 else np.asarray(x) / temperature
+    z = z if bias is None else z + bias
+    return _kept(where, z, -np.inf)
+
+
+def _shifted(
+    x: ArrayLike, axis: Axis, where: ArrayLike | None, temperature: float, bias: ArrayLike | None
+) -> Array:
+    if bias is not None:
+        x, temperature = _logits(x, None, temperature, bias), 1
+    x = _logits(x, where, 1, None)
+    return _logits(x - x.max(axis, keepdims=True, initial=-np.inf), None, temperature, None)
 
 
 def _times(a: Array, b: Array) -> Array:
@@ -23,22 +34,43 @@ def _times(a: Array, b: Array) -> Array:
     return np.where(a == 0, 0, a * b)
 
 
+def _kept(where: ArrayLike | None, values: Array, fill: float = 0) -> Array:
+    return values if where is None else np.where(where, values, fill)
+
+
 def softmax(
-    x: ArrayLike, axis: Axis = -1, *, where: ArrayLike | None = None, temperature: float = 1.0
-) -> Array:
+    x: ArrayLike,
+    axis: Axis = -1,
+    *,
+    where: ArrayLike | None = None,
+    temperature: float = 1.0,
+    bias: ArrayLike | None = None,
+    return_logsumexp: bool = False,
+) -> Any:
     """The twin of `fastsoftmax.softmax`."""
-    p = np.exp(_shifted(x, axis, where, temperature))
+    p = np.exp(_shifted(x, axis, where, temperature, bias))
     p /= p.sum(axis, keepdims=True)
-    return p if where is None else np.where(where, p, 0)
+    if return_logsumexp:
+        return _kept(where, p), logsumexp(x, axis, where=where, temperature=temperature, bias=bias)
+    return _kept(where, p)
 
 
 def log_softmax(
-    x: ArrayLike, axis: Axis = -1, *, where: ArrayLike | None = None, temperature: float = 1.0
-) -> Array:
+    x: ArrayLike,
+    axis: Axis = -1,
+    *,
+    where: ArrayLike | None = None,
+    temperature: float = 1.0,
+    bias: ArrayLike | None = None,
+    return_logsumexp: bool = False,
+) -> Any:
     """The twin of `fastsoftmax.log_softmax`."""
-    z = _shifted(x, axis, where, temperature)
+    z = _shifted(x, axis, where, temperature, bias)
     z -= np.log(np.exp(z).sum(axis, keepdims=True))
-    return z if where is None else np.where(where, z, -np.inf)
+    z = _kept(where, z, -np.inf)
+    if return_logsumexp:
+        return z, logsumexp(x, axis, where=where, temperature=temperature, bias=bias)
+    return z
 
 
 def logsumexp(
@@ -49,9 +81,11 @@ def logsumexp(
     b: ArrayLike | None = None,
     keepdims: bool = False,
     return_sign: bool = False,
+    temperature: float = 1.0,
+    bias: ArrayLike | None = None,
 ) -> Any:
     """The twin of `fastsoftmax.logsumexp`."""
-    x = np.asarray(x) if where is None else np.where(where, x, -np.inf)
+    x = _logits(x, where, temperature, bias)
     if b is not None:
         x = np.where(np.equal(b, 0), -np.inf, x)
     top = x.max(axis, keepdims=True, initial=-np.inf)
@@ -62,14 +96,65 @@ def logsumexp(
     return (result, np.sign(total)) if return_sign else result
 
 
-def softmax_backward(probs: Array, grad: Array, axis: Axis = -1) -> Array:
+def log_softmax_top_k(
+    x: ArrayLike,
+    k: int,
+    axis: int = -1,
+    *,
+    where: ArrayLike | None = None,
+    temperature: float = 1.0,
+) -> tuple[Array, Array]:
+    """The twin of `fastsoftmax.log_softmax_top_k`."""
+    log_p = log_softmax(x, axis, where=where, temperature=temperature)
+    keys = np.where(np.isnan(log_p), np.inf, _logits(x, where, 1, None))
+    indices = np.argsort(-keys, axis, kind="stable").take(np.arange(k), axis).astype(np.int64)
+    return np.take_along_axis(log_p, indices, axis), indices
+
+
+def _segments(x: ArrayLike, offsets: ArrayLike) -> list[Array]:
+    return np.split(np.asarray(x), np.asarray(offsets)[1:-1])
+
+
+def segment_softmax(x: ArrayLike, offsets: ArrayLike) -> Array:
+    """The twin of `fastsoftmax.segment_softmax`."""
+    return np.concatenate([softmax(part, 0) for part in _segments(x, offsets)])
+
+
+def segment_log_softmax(x: ArrayLike, offsets: ArrayLike) -> Array:
+    """The twin of `fastsoftmax.segment_log_softmax`."""
+    return np.concatenate([log_softmax(part, 0) for part in _segments(x, offsets)])
+
+
+def segment_logsumexp(x: ArrayLike, offsets: ArrayLike) -> Array:
+    """The twin of `fastsoftmax.segment_logsumexp`."""
+    sums = np.stack([logsumexp(part, 0) for part in _segments(x, offsets)])
+    return sums[: np.size(offsets) - 1]
+
+
+def softmax_backward(
+    probs: Array,
+    grad: Array,
+    axis: Axis = -1,
+    *,
+    where: ArrayLike | None = None,
+    temperature: float = 1.0,
+) -> Array:
     """The twin of `fastsoftmax.softmax_backward`."""
-    return probs * (grad - (probs * grad).sum(axis, keepdims=True))
+    result = probs * (grad - _kept(where, probs * grad).sum(axis, keepdims=True))
+    return _kept(where, _logits(result, None, temperature, None))
 
 
-def log_softmax_backward(log_probs: Array, grad: Array, axis: Axis = -1) -> Array:
+def log_softmax_backward(
+    log_probs: Array,
+    grad: Array,
+    axis: Axis = -1,
+    *,
+    where: ArrayLike | None = None,
+    temperature: float = 1.0,
+) -> Array:
     """The twin of `fastsoftmax.log_softmax_backward`."""
-    return grad - np.exp(log_probs) * grad.sum(axis, keepdims=True)
+    result = grad - np.exp(log_probs) * _kept(where, grad).sum(axis, keepdims=True)
+    return _kept(where, _logits(result, None, temperature, None))
 
 
 def _loss(

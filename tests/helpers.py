@@ -28,7 +28,13 @@ FUNCTIONS = [
     "cross_entropy_grad",
     "entropy",
     "kl_divergence",
+    "log_softmax_top_k",
+    "segment_softmax",
+    "segment_log_softmax",
+    "segment_logsumexp",
 ]
+# Those whose `out` is shaped like their first argument.
+WRITERS = [name for name in FUNCTIONS if name.endswith(("softmax", "backward", "grad"))]
 needs_openmp = pytest.mark.skipif(not HAS_OPENMP, reason="built without OpenMP")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
 needs_plain_malloc = pytest.mark.skipif(
@@ -68,7 +74,7 @@ def tolerance(dtype):
 
 
 def precise(value):
-    if isinstance(value, np.ndarray) and value.dtype.kind != "b":
+    if isinstance(value, np.ndarray) and value.dtype.kind not in "biu":
         return value.astype(np.float64).astype(np.longdouble)
     return value
 
@@ -90,19 +96,30 @@ def assert_close(actual, expected, scale=0.0, floor=0.0):
     assert good.all(), f"{actual[~good][:5]} != {expected[~good][:5]} at {np.argwhere(~good)[:5]}"
 
 
+def largest_logit(x, options):
+    logits = x / options.get("temperature", 1) + options.get("bias", 0)
+    return abs(np.nan_to_num(logits, neginf=0)).max(initial=1)
+
+
 def twin(name, *args, **options):
     """The reference's results as a list, each with the size of the terms that cancel in it."""
     args, options = [precise(a) for a in args], {k: precise(v) for k, v in options.items()}
     function, axis = getattr(reference, name), options.get("axis", -1)
     result = function(*args, **options)
+    if options.get("return_logsumexp") or name == "segment_logsumexp":
+        scale = largest_logit(args[0], options)
+        return [(result, scale)] if "segment" in name else [(result[0], 0), (result[1], scale)]
+    if name == "log_softmax_top_k":
+        return [(part, 0) for part in result]
     if name == "logsumexp":
         options.update(b=abs(options["b"]) if "b" in options else None, return_sign=False)
         bound = function(*args, **options)
         value = result[0] if isinstance(result, tuple) else result
-        scale = abs(np.nan_to_num(args[0], neginf=0)).max(initial=1) * np.exp(bound - value)
+        scale = largest_logit(args[0], options) * np.exp(bound - value)
         return [(value, scale)] + ([(result[1], 0)] if isinstance(result, tuple) else [])
     if name.endswith("backward"):
         p, g = np.exp(args[0]) if name.startswith("log") else abs(args[0]), abs(args[1])
+        g = g * options.get("where", 1) / options.get("temperature", 1)
         if name.startswith("log"):
             return [(result, g + p * g.sum(axis, keepdims=True))]
         return [(result, p * (g + (p * g).sum(axis, keepdims=True)))]
@@ -122,9 +139,13 @@ def check(name, *args, out=None, **options):
     results = getattr(fs, name)(*args, **options, **({} if out is None else {"out": out}))
     results = results if isinstance(results, tuple) else (results,)
     # The other twins add to 1, or subtract from it, so their tiniest results are inexact.
-    floor = 0 if name == "softmax" else 16 * np.finfo(np.longdouble).eps
+    exact = name in ("softmax", "segment_softmax") and len(results) == 1
+    floor = 0 if exact else 16 * np.finfo(np.longdouble).eps
     for result, (value, scale) in zip(results, expected, strict=True):
-        assert_close(result, value, scale, floor)
+        if result.dtype == np.int64:
+            np.testing.assert_array_equal(result, value, strict=True)
+        else:
+            assert_close(result, value, scale, floor)
     assert out is None or any(result is out for result in results)
 
 
@@ -141,15 +162,23 @@ def arguments(name, shape, dtype, rng, axis=-1, rich=False):
         return np.asarray(rng.random(shape) ** 3 + 1e-3).astype(dtype)
 
     where = np.asarray(rng.random(shape[rng.integers(2) :]) < 0.7)
+    if "max" in name or "exp" in name:
+        scaling = maybe(where=where, temperature=0.7) | {"axis": axis}
+        bias = maybe(bias=normal()[(*(slice(rng.choice([1, None])) for _ in shape), ...)])
+    if name.startswith("segment"):
+        cuts = rng.integers(shape[0] + 1, size=int(shape[0] ** rng.random()))
+        return [normal(), np.sort([0, *cuts, shape[0]])], {}
+    if name.endswith("top_k"):
+        return [normal(), int(rng.integers(min(shape[axis], 40) + 1))], scaling
     if name.endswith("softmax"):
-        return [normal()], maybe(where=where, temperature=0.7) | {"axis": axis}
+        return [normal()], scaling | bias | maybe(return_logsumexp=True)
     if name == "logsumexp":
         weights = maybe(b=np.asarray(normal() * (rng.random(shape) < 0.8)).astype(dtype))
         sign = {"return_sign": True} if weights else maybe(return_sign=True)
-        return [normal()], maybe(where=where, keepdims=True) | weights | sign | {"axis": axis}
+        return [normal()], scaling | bias | maybe(keepdims=True) | weights | sign
     if name.endswith("backward"):
         forward = getattr(fs, name.removesuffix("_backward"))
-        return [forward(normal(), axis), normal()], {"axis": axis}
+        return [forward(normal(), axis), normal()], scaling
     if name in ("entropy", "kl_divergence"):
         options = maybe(base=2, from_logits=True) | {"axis": axis}
         make = normal if "from_logits" in options else positive
@@ -167,6 +196,13 @@ def arguments(name, shape, dtype, rng, axis=-1, rich=False):
     return [positive() if "from_logits" in options else normal(), target], options
 
 
+def takes(name, shape, axis):
+    """Whether the function accepts arrays of this shape, and this kind of axis."""
+    if "cross" in name or name.endswith("top_k"):
+        return isinstance(axis, int) and bool(shape)
+    return bool(shape) or not name.startswith("segment")
+
+
 def run_python(code, **env):
     """Run a program in a new process, and return what it printed."""
     command = [sys.executable, "-c", textwrap.dedent(code)]
@@ -175,3 +211,14 @@ def run_python(code, **env):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def run_with_room(room, setup, code):
+    """Run `setup`, and then `code` with only `room` more bytes, whoever allocates them."""
+    imports = "import resource, numpy as np, fastsoftmax as fs, fastsoftmax._linear"
+    limit = f"""
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + {room}, resource.RLIM_INFINITY))
+    """
+    program = "\n".join(map(textwrap.dedent, [imports, setup, limit, code]))
+    return run_python(program, OMP_NUM_THREADS="1")

@@ -2,12 +2,22 @@
 
 import numpy as np
 import pytest
-from helpers import FLOATS, FUNCTIONS, HALVES, LAYOUTS, arguments, assert_close, check, lay_out
+from helpers import (
+    FLOATS,
+    FUNCTIONS,
+    HALVES,
+    LAYOUTS,
+    WRITERS,
+    arguments,
+    assert_close,
+    check,
+    lay_out,
+    takes,
+)
 
 import fastsoftmax as fs
 
 pytestmark = pytest.mark.usefixtures("isa")
-WRITERS = [name for name in FUNCTIONS if "softmax" in name or name.endswith("grad")]
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -41,7 +51,7 @@ def test_layouts_and_axes(name, dtype):
         ((30, 7, 2), (0, 2)),
         ((5, 20, 33), None),
     ]:
-        if "cross" in name and not isinstance(axis, int):
+        if not takes(name, shape, axis):
             continue
         for layout in ["C", rng.choice(LAYOUTS)]:
             args, options = arguments(name, shape, dtype, rng, axis, rich=True)

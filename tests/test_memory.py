@@ -6,14 +6,13 @@ import mmap
 import os
 import resource
 import sys
-import textwrap
 import tracemalloc
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FLOATS, FUNCTIONS, arguments, check, needs_plain_malloc, run_python
+from helpers import FLOATS, FUNCTIONS, WRITERS, arguments, check, needs_plain_malloc, run_with_room
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_digits
@@ -49,7 +48,7 @@ def test_no_kernel_touches_memory_beside_its_arrays(isa, dtype, at_end):
         for name in FUNCTIONS:
             for axis in 0, 1:
                 args, options = arguments(name, shape, dtype, rng, axis, rich=True)
-                out = fence(args[0]) if "softmax" in name or "grad" in name else None
+                out = fence(args[0]) if name in WRITERS else None
                 check(name, *map(fence, args), out=out, **{k: fence(v) for k, v in options.items()})
         x, w = (rng.random(s).astype(dtype) for s in (shape, (shape[0] + 2, shape[1])))
         check("softmax", fence(np.repeat(x, 2, 1).ravel()[:-1])[::2])
@@ -93,17 +92,6 @@ def test_nothing_leaks():
 
     (counts, memory), (later_counts, later_memory) = calls(200), calls(3000)
     assert later_counts == counts and later_memory - memory < 2e6
-
-
-def run_with_room(room, setup, code):
-    """Run `setup`, and then `code` with only `room` more bytes, whoever allocates them."""
-    imports = "import resource, numpy as np, fastsoftmax as fs, fastsoftmax._linear"
-    limit = f"""
-        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + {room}, resource.RLIM_INFINITY))
-    """
-    program = "\n".join(map(textwrap.dedent, [imports, setup, limit, code]))
-    return run_python(program, OMP_NUM_THREADS="1")
 
 
 @needs_plain_malloc

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import FLOATS, FUNCTIONS, HALVES, LAYOUTS, arguments, check, lay_out
+from helpers import FLOATS, FUNCTIONS, HALVES, LAYOUTS, WRITERS, arguments, check, lay_out, takes
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
@@ -72,8 +72,8 @@ def awkward(draw, losses):
 @settings(max_examples=250)
 @given(st.data())
 def test_equals_the_reference_or_refuses_and_changes_nothing(name, data):
-    shape, axis, dtype, rng = data.draw(awkward("cross" in name))
-    assume("cross" not in name or shape[axis])
+    shape, axis, dtype, rng = data.draw(awkward("cross" in name or "top_k" in name))
+    assume(takes(name, shape, axis) and ("cross" not in name or shape[axis]))
     args, options = arguments(name, shape, dtype, rng, axis, rich=True)
     x = np.array(args[0])
     if (
@@ -86,7 +86,7 @@ def test_equals_the_reference_or_refuses_and_changes_nothing(name, data):
     args = [lay_out(a, data.draw(st.sampled_from(LAYOUTS))) for a in [x, *args[1:]]]
     before, out = [a.copy() for a in args], None
     kinds = ["none", "same", "other", "flipped", "read-only", "shape", "type", "broadcast"]
-    kind = data.draw(st.sampled_from(kinds)) if "softmax" in name or "grad" in name else "none"
+    kind = data.draw(st.sampled_from(kinds)) if name in WRITERS else "none"
     if kind != "none":
         out = {"same": args[0], "flipped": np.flip(args[0]) if shape else args[0]}.get(kind)
     if kind in ("other", "read-only", "type", "shape", "broadcast"):

@@ -43,6 +43,12 @@ def exp2(terms: int) -> tuple[list[mpf], mpf]:
     return minimax(lambda r: (2**r - 1) / r, lambda r: abs(r) / 2**r, mpf(-0.5), mpf(0.5), terms)
 
 
+def exp2_step(terms: int) -> tuple[list[mpf], mpf]:
+    """2^r = 1 + r P(r) for |r| <= 1/16."""
+    half = mpf(1) / 16
+    return minimax(lambda r: (2**r - 1) / r, lambda r: abs(r) / 2**r, -half, half, terms)
+
+
 def log(terms: int) -> tuple[list[mpf], mpf]:
     """log((1 + s) / (1 - s)) = s (2 + z P(z)) for z = s^2 and ratios up to sqrt 2."""
 
@@ -74,6 +80,9 @@ if __name__ == "__main__":
     print("// Written by tools/coefficients.py. The highest power comes first.")
     print("// clang-format off\n#if FS_BITS == 32")
     emit(exp2, 5)
+    emit(exp2_step, 3)
+    print("// 2^(j / 16).\nstatic const real EXP2_TABLE[] = {")
+    print("".join(f"    {float(2 ** (mpf(j) / 16))!r},\n" for j in range(16)) + "};")
     emit(log, 3)
     print("#else")
     emit(exp2, 10)

@@ -18,7 +18,7 @@ cdef cnp.ndarray filled_floats(object value, str name, double fill)
 cdef object mask_of(object value)
 cdef double as_number(object value, str name) except? -1
 cdef int refuse_negative(cnp.ndarray array, str name) except -1
-cdef cnp.dtype common_dtype(cnp.ndarray a, cnp.ndarray b)
+cdef cnp.dtype common_dtype(cnp.dtype a, cnp.dtype b)
 cdef uint64_t parse_axis(object axis, int ndim) except 0
 cdef uint64_t parse_axes(object axis, int ndim) except? 0
 
@@ -27,4 +27,5 @@ cdef int attach(Call *call, int operand, cnp.ndarray array, str name) except -1
 cdef cnp.ndarray new_results(Call *call, cnp.dtype dtype, bint keepdims)
 cdef cnp.ndarray destination(object out, cnp.ndarray like, cnp.dtype dtype, tuple inputs, int own)
 cdef object deliver(cnp.ndarray written, object out)
+cdef Py_ssize_t collect_axes(Call *call) noexcept
 cdef int run(Call *call) except -1

@@ -102,11 +102,11 @@ cdef int refuse_negative(cnp.ndarray array, str name) except -1:
     return 0
 
 
-cdef cnp.dtype common_dtype(cnp.ndarray a, cnp.ndarray b):
-    cdef int first = type_of(a), second = type_of(b)
-    if first == second:
-        return a.descr
-    return np.dtype(np.float64 if FS_F64 in (first, second) else np.float32)
+cdef cnp.dtype common_dtype(cnp.dtype a, cnp.dtype b):
+    if a.type_num == b.type_num:
+        return a
+    cdef int wide = cnp.NPY_FLOAT64
+    return np.dtype(np.float64 if wide in (a.type_num, b.type_num) else np.float32)
 
 
 cdef uint64_t parse_axes(object axis, int ndim) except? 0:
@@ -252,14 +252,20 @@ cdef object deliver(cnp.ndarray written, object out):
     return out
 
 
-cdef int run(Call *call) except -1:
+cdef Py_ssize_t collect_axes(Call *call) noexcept:
+    """Hand the axes to the batch, once all the arrays are attached. Returns their volume."""
     cdef Batch *batch = &call.batch
-    cdef Py_ssize_t size = batch.op.cost
-    cdef bint done
+    cdef Py_ssize_t size = 1
     for i in range(call.ndim):
         add_axis(&batch.classes if call.class_axes >> i & 1 else &batch.rows, &call.axes[i])
         size *= call.axes[i].size
-    if size < KEEPS_THE_GIL:
+    return size
+
+
+cdef int run(Call *call) except -1:
+    cdef Batch *batch = &call.batch
+    cdef bint done
+    if collect_axes(call) * batch.op.cost < KEEPS_THE_GIL:
         done = run_batch(batch)
     else:
         with nogil:

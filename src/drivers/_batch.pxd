@@ -2,8 +2,8 @@ from .kernels cimport fs_kernels, fs_op, fs_options
 
 
 cdef enum:
-    # Operands. The first four have an entry per class, and the others one per row.
-    X, Y, OUT, MASK, LABELS, WEIGHTS, RESULT, SIGN, OPERANDS
+    # Operands. The first five have an entry per class, and the others one per row.
+    X, Y, OUT, BIAS, MASK, LABELS, WEIGHTS, RESULT, EXTRA, OPERANDS
     MAX_AXES = 64
 
 
@@ -24,7 +24,7 @@ cdef struct Batch:  # a row kernel and the strided arrays to run it on
     char *data[<int>OPERANDS]  # NULL where absent
     int types[<int>OPERANDS]
     Axes rows, classes
-    double fill  # the output of masked entries
+    double absent, fill  # the X, and the output, of masked entries
     double total  # after the run, the sum of the rows' results if `wants_total`
     bint wants_total, serial
     bint interruptible  # by Ctrl-C, which leaves the output partly written

@@ -1,19 +1,20 @@
 """Runs a row kernel over a batch of any layout, tile by tile, on the team."""
 
-from libc.math cimport INFINITY, isnan
+from libc.math cimport INFINITY, isfinite
 from libc.stdlib cimport free, labs, malloc
 from libc.string cimport memcpy, memset
 
 from ._team cimport interruptible_for, parallel_for, team_size
 from .kernels cimport (
-    FS_F32, FS_F64, FS_MAX_LANES, FS_MAX_TRANSPOSE, FS_RESULT, FS_SIGN, FS_SLOTS, aligned, ceil_div,
-    default_options, fs_copy, fs_lines, fs_size_of, fs_stage, fs_tile, fs_view, no_view, padded,
-    round_up,
+    FS_EXTRA, FS_F32, FS_F64, FS_MAX_GROUP, FS_MAX_LANES, FS_MAX_TRANSPOSE, FS_RESULT, FS_SLOTS,
+    aligned, ceil_div, default_options, fs_copy, fs_lines, fs_size_of, fs_stage, fs_tile, fs_view,
+    no_view, padded, round_up,
 )
 from .tuning cimport (
-    LINES_AHEAD, LONG_LINE_BYTES, LONG_WHOLE_ROW, LONGEST_LINE, MEDIUM_CLASSES, MEDIUM_LINE_BYTES,
-    RESIDENT_BYTES, ROW_BYTES_PER_NS, SHARED_TILE, SHORT_CLASS_AXIS, SHORT_LINE_BYTES, STACK_BYTES,
-    TALLEST_COLUMN, TASK_TIME, TILE_BYTES, WHOLE_ROWS, WIDEST_STRIP,
+    ENOUGH_GROUPS, EVEN_TASKS, FEWEST_ACROSS, FEWEST_GROUPS, LINES_AHEAD, LONGEST_LINE,
+    LONG_LINE_BYTES, LONG_WHOLE_ROW, MEDIUM_CLASSES, MEDIUM_LINE_BYTES, MOST_GROUPS, RESIDENT_BYTES,
+    SHARED_TILE, SHORT_CLASS_AXIS, SHORT_LINE_BYTES, STACK_BYTES, TALLEST_COLUMN, TASK_TIME,
+    TILE_BYTES, WHOLE_ROWS, WIDEST_STRIP,
 )
 
 include "plan.pxi"
@@ -54,6 +55,7 @@ cdef void start_batch(Batch *batch, const fs_kernels *kernels, int op) noexcept 
     memset(batch.types, 0, sizeof(batch.types))
     batch.rows.count = batch.classes.count = 0
     batch.fill = batch.total = 0
+    batch.absent = -INFINITY
     batch.wants_total = batch.serial = batch.interruptible = False
 
 
@@ -72,12 +74,16 @@ cdef inline fs_copy copy_of(const Plan *p, const Piece *piece, int operand) noex
     )
 
 
+cdef inline fs_lines own_lines(const Plan *p, Piece *piece, int operand) noexcept nogil:
+    cdef int shift = 2 if p.batch.kernels.type == FS_F32 else 3
+    return fs_lines(piece.data[operand], view(p, piece, operand).line >> shift)
+
+
 cdef inline fs_lines lines_of(const Plan *p, Piece *piece, int operand, char *buffer
                               ) noexcept nogil:
     if p.staged[operand]:
         return fs_lines(buffer, p.pitch)
-    cdef int shift = 2 if p.batch.kernels.type == FS_F32 else 3
-    return fs_lines(piece.data[operand], view(p, piece, operand).line >> shift)
+    return own_lines(p, piece, operand)
 
 
 cdef inline fs_view ahead(const Plan *p, Piece *piece, int operand, bint later) noexcept nogil:
@@ -92,13 +98,44 @@ cdef inline fs_view ahead(const Plan *p, Piece *piece, int operand, bint later) 
     return v
 
 
+cdef inline void gather(
+    const Plan *p, Piece *piece, int operand, fs_lines to, fs_view mask, double fill
+) noexcept nogil:
+    cdef fs_copy copy = copy_of(p, piece, operand)
+    copy.mask, copy.fill = mask, fill
+    p.batch.kernels.gather(&copy, to)
+
+
+cdef void read_biased(const Plan *p, Piece *piece, char *buffers) noexcept nogil:
+    """Fill X's buffer with the biased logits. The bias may borrow Y's, which is filled later."""
+    cdef fs_lines x = own_lines(p, piece, X)
+    cdef fs_view bias = view(p, piece, BIAS)
+    cdef int size = p.batch.kernels.size
+    if not is_in_lines(p, X):
+        x = piece.tile.x
+        gather(p, piece, X, x, no_view(), 0)
+    if p.staged[<int>BIAS]:
+        bias = fs_view(buffers + p.buffer_bytes, p.pitch * size, size, p.batch.kernels.type)
+        gather(p, piece, BIAS, fs_lines(bias.data, p.pitch), no_view(), 0)
+    p.batch.kernels.add_bias(&piece.tile, x, bias, view(p, piece, MASK))
+
+
+cdef inline bint must_recentre(const Plan *p, fs_tile *t) noexcept nogil:
+    """Whether, now that the maxima are known, the biased logits must be read again. See bias.h."""
+    if p.batch.data[<int>BIAS] == NULL or t.recentred:
+        return False
+    t.recentred = p.batch.kernels.choose_origins(t)
+    return t.recentred
+
+
 cdef void open_block(
     const Plan *p, Piece *piece, Py_ssize_t index, char *buffers, bint read, bint writes
 ) noexcept nogil:
     """Point the tile at one block of its classes, and fill its buffers if `read`."""
     cdef fs_tile *t = &piece.tile
-    cdef fs_copy copy
     t.classes = locate(&p.blocks, index, piece.data, &t.first_class)
+    if p.trims:
+        t.classes = p.batch.kernels.present_classes(t, view(p, piece, MASK))
     t.x = lines_of(p, piece, X, buffers)
     t.y = lines_of(p, piece, Y, buffers + p.buffer_bytes)
     t.out = lines_of(p, piece, OUT, buffers + 2 * p.buffer_bytes * p.batch.op.whole_rows)
@@ -108,13 +145,12 @@ cdef void open_block(
         t.ahead[1] = ahead(p, piece, Y, p.resident)
     elif piece.data[<int>OUT] != NULL and (writes or p.resident):
         t.ahead[1] = ahead(p, piece, OUT, p.across)
-    if read and p.staged[<int>X]:
-        copy = copy_of(p, piece, X)
-        copy.mask, copy.fill = view(p, piece, MASK), -INFINITY
-        p.batch.kernels.gather(&copy, t.x)
+    if read and piece.data[<int>BIAS] != NULL:
+        read_biased(p, piece, buffers)
+    elif read and p.staged[<int>X]:
+        gather(p, piece, X, t.x, view(p, piece, MASK), p.batch.absent)
     if read and p.staged[<int>Y]:
-        copy = copy_of(p, piece, Y)
-        p.batch.kernels.gather(&copy, t.y)
+        gather(p, piece, Y, t.y, view(p, piece, MASK), 0)
 
 
 cdef void close_block(const Plan *p, Piece *piece, bint refill) noexcept nogil:
@@ -128,18 +164,27 @@ cdef void close_block(const Plan *p, Piece *piece, bint refill) noexcept nogil:
 
 
 cdef inline bint needs_refill(const Plan *p, const fs_tile *t) noexcept nogil:
-    return p.batch.data[<int>MASK] != NULL and isnan(p.batch.kernels.sum_results(t))
+    return p.batch.data[<int>MASK] != NULL and not isfinite(p.batch.kernels.sum_results(t))
 
 
 cdef void run_whole(const Plan *p, Piece *piece, char *buffers) noexcept nogil:
     cdef const fs_stage *stage
     open_block(p, piece, 0, buffers, True, True)
+    if p.group:
+        p.batch.kernels.stream(p.batch.op, &piece.tile, p.group)
+        return
     for s in range(p.batch.op.count):
         stage = &p.batch.op.stages[s]
         if stage.sweep != NULL:
             stage.sweep(&piece.tile)
+        if s == 0 and must_recentre(p, &piece.tile):
+            open_block(p, piece, 0, buffers, True, True)
+            stage.sweep(&piece.tile)
         if stage.finish != NULL:
             stage.finish(&piece.tile)
+    if p.trims and piece.data[<int>OUT] != NULL:
+        p.batch.kernels.fill_classes(&piece.tile, p.blocks.length, p.batch.fill)
+        piece.tile.classes = p.blocks.length
     close_block(p, piece, needs_refill(p, &piece.tile))
 
 
@@ -180,28 +225,34 @@ cdef void run_span(void *context, Py_ssize_t span, int worker) noexcept nogil:
                 combine(&sums[i], term, block == first, stage.maximum)
 
 
+cdef void sweep_spans(Split *s) noexcept nogil:
+    """Run one stage on all the blocks, and leave its totals in the tile."""
+    cdef const Plan *p = &s.run.plan
+    cdef const fs_stage *stage = &p.batch.op.stages[s.stage]
+    cdef Py_ssize_t span_sums = MAX_TERMS * p.stats_pitch, rows = s.whole.tile.rows
+    cdef fs_view sums = fs_view(<char *>s.sums, 8 * p.stats_pitch, 8, FS_F64)
+    cdef fs_copy merged = fs_copy(stage.count, rows, sums, no_view(), no_view(), 0)
+    parallel_for(run_span, s, s.run.spans, s.run.span_team)
+    for span in range(1, s.run.spans):
+        for k in range(stage.count):
+            for i in range(k * p.stats_pitch, k * p.stats_pitch + rows):
+                combine(&s.sums[i], s.sums[span * span_sums + i], False, stage.maximum)
+    p.batch.kernels.gather(&merged, slot_lines(p, &s.whole.tile, stage.slot))
+
+
 cdef void run_split(Run *run, Piece *piece, char *scratch) noexcept nogil:
     cdef const Plan *p = &run.plan
     cdef const fs_stage *stage
-    cdef Py_ssize_t span_sums = MAX_TERMS * p.stats_pitch
     cdef char *sums = scratch + run.span_team * p.stats_bytes
-    cdef Split s = Split(
-        run, piece, 0, False, scratch, sums + 8 * run.spans * span_sums, <double *>sums
-    )
-    cdef fs_copy merged = fs_copy(
-        0, piece.tile.rows, fs_view(sums, 8 * p.stats_pitch, 8, FS_F64), no_view(), no_view(), 0
-    )
+    cdef char *buffers = sums + 8 * run.spans * MAX_TERMS * p.stats_pitch
+    cdef Split s = Split(run, piece, 0, False, scratch, buffers, <double *>sums)
     for index in range(p.batch.op.count):
         stage = &p.batch.op.stages[index]
         s.stage = index
         s.refill = stage.count == 0 and needs_refill(p, &piece.tile)
-        parallel_for(run_span, &s, run.spans, run.span_team)
-        for span in range(1, run.spans):
-            for k in range(stage.count):
-                for i in range(k * p.stats_pitch, k * p.stats_pitch + piece.tile.rows):
-                    combine(&s.sums[i], s.sums[span * span_sums + i], False, stage.maximum)
-        merged.lines = stage.count
-        p.batch.kernels.gather(&merged, slot_lines(p, &piece.tile, stage.slot))
+        sweep_spans(&s)
+        if index == 0 and must_recentre(p, &piece.tile):
+            sweep_spans(&s)
         if stage.finish != NULL:
             stage.finish(&piece.tile)
 
@@ -231,6 +282,7 @@ cdef void run_tiles(void *context, Py_ssize_t task, int worker) noexcept nogil:
     for index in range(p.tiles.count * task // run.tasks, p.tiles.count * (task + 1) // run.tasks):
         memcpy(piece.data, b.data, sizeof(b.data))
         t.rows = locate(&p.tiles, index, piece.data, &first)
+        t.recentred = False
         t.labels, t.weights = view(p, &piece, LABELS), view(p, &piece, WEIGHTS)
         if b.wants_total or t.weights.data != NULL or t.labels.data != NULL:
             b.kernels.load_rows(t)
@@ -240,7 +292,7 @@ cdef void run_tiles(void *context, Py_ssize_t task, int worker) noexcept nogil:
             t.y.data = piece.data[<int>Y]  # `finish` asks whether there is one
             run_split(run, &piece, scratch + p.stats_bytes)
         write_results(p, &piece, RESULT, FS_RESULT)
-        write_results(p, &piece, SIGN, FS_SIGN)
+        write_results(p, &piece, EXTRA, FS_EXTRA)
         if b.wants_total:
             total += b.kernels.sum_results(t)
     run.totals[task] = total

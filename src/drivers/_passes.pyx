@@ -16,7 +16,7 @@ from libc.string cimport memset
 from ._algebra cimport multiply, product_time
 from ._arrays cimport as_array, as_floats
 from ._batch cimport (
-    LABELS, MASK, OUT, RESULT, WEIGHTS, X, Y, Axis, Batch, add_axis, run_batch, start_batch,
+    BIAS, LABELS, MASK, OUT, RESULT, WEIGHTS, X, Y, Axis, Batch, add_axis, run_batch, start_batch,
 )
 from ._features cimport Features, Matrix, copy_rows, csr_rows, view_of
 from ._isa cimport kernels_for

@@ -121,7 +121,7 @@ cdef int apply(const Pass *p, Block *block, const Step *step, fs_view *operands,
     operands[<int>LABELS] = fs_shifted(step.labels, block.first, 0)
     operands[<int>WEIGHTS] = fs_shifted(step.weights, block.first, 0)
     operands[<int>RESULT] = fs_shifted(step.results, block.first, 0)
-    operands[<int>MASK] = no_view()
+    operands[<int>BIAS] = operands[<int>MASK] = no_view()
     for operand in range(RESULT + 1):
         batch.data[operand], batch.types[operand] = operands[operand].data, operands[operand].type
         rows.strides[operand] = operands[operand].line

@@ -13,8 +13,10 @@ cdef struct Plan:
     Cut tiles, blocks  # of the rows, and of a tile's classes
     bint across
     bint resident  # a tile's blocks keep their buffers from one stage to the next
-    bint staged[3]  # whether X, Y and OUT pass through buffers
+    bint staged[4]  # whether X, Y, OUT and BIAS pass through buffers
     bint kept_in_out
+    bint trims  # whether a tile skips the classes that its mask leaves out at the end
+    Py_ssize_t group  # If it is not 0, tiles are tall, and are streamed so many rows at a time.
     Py_ssize_t pitch, buffer_bytes, buffers  # of one block
     Py_ssize_t stats_pitch, stats_bytes
     double nanoseconds  # a guess, for one thread
@@ -98,10 +100,11 @@ cdef void choose_tiles(Plan *p) noexcept nogil:
     cdef Axis *classes = p.blocks.axis
     cdef Py_ssize_t size = p.batch.kernels.size, height = 1, block = classes.size
     cdef Py_ssize_t longest = LONGEST_LINE * p.batch.kernels.lanes
+    cdef Py_ssize_t fewest_lanes = max(p.batch.kernels.lanes, FEWEST_ACROSS)
     cdef bint alone
     cdef bint rows_inside = rows.size > 1 and 0 < labs(rows.strides[X]) < labs(classes.strides[X])
     p.across = not p.batch.op.whole_rows and (
-        classes.size <= FS_MAX_TRANSPOSE or rows_inside and rows.size >= FS_MAX_TRANSPOSE
+        classes.size <= FS_MAX_TRANSPOSE or rows_inside and rows.size >= fewest_lanes
     )
     if p.across:
         height = strip_width(rows.size, classes.size, size)
@@ -120,20 +123,45 @@ cdef void choose_tiles(Plan *p) noexcept nogil:
     cut(&p.blocks, block)
 
 
+cdef inline bint is_in_lines(const Plan *p, int operand) noexcept nogil:
+    """The kernels can work where an array lies, if its lines are contiguous and of their type."""
+    cdef const Axis *along = p.tiles.axis if p.across else p.blocks.axis
+    cdef bint contiguous = along.strides[operand] == p.batch.kernels.size or along.size == 1
+    contiguous |= operand == BIAS and along.strides[operand] == 0
+    return contiguous and p.batch.types[operand] == p.batch.kernels.type
+
+
+cdef void choose_shortcuts(Plan *p) noexcept nogil:
+    """The shortcuts for whole rows: trim their masked ends, or join tiles to overlap stages."""
+    cdef Batch *b = p.batch
+    cdef Py_ssize_t groups = p.tiles.per_axis, tall
+    p.group, p.trims = 0, False
+    if p.across or p.blocks.count > 1 or b.op.overlapped == NULL:
+        return
+    p.trims = b.data[<int>MASK] != NULL and p.blocks.axis.strides[<int>MASK] == 1
+    if groups < 2 * FEWEST_GROUPS:
+        return
+    if b.data[<int>BIAS] != NULL or b.data[<int>MASK] != NULL or b.data[<int>WEIGHTS] != NULL:
+        return
+    if is_in_lines(p, X) and (b.data[<int>OUT] == NULL or is_in_lines(p, OUT)):
+        tall = round_up(ceil_div(groups, MOST_GROUPS), 2)
+        while tall < EVEN_TASKS and groups >= 2 * tall * ENOUGH_GROUPS:
+            tall *= 2
+        p.group = min(p.tiles.length, <Py_ssize_t>FS_MAX_GROUP)
+        cut(&p.tiles, p.tiles.length * ceil_div(groups, tall))
+
+
 cdef void choose_buffers(Plan *p) noexcept nogil:
-    """The kernels work where an array lies, if its lines are contiguous and of their type."""
     cdef Batch *b = p.batch
     cdef Py_ssize_t size = b.kernels.size
-    cdef Axis *along = p.tiles.axis if p.across else p.blocks.axis
     cdef Py_ssize_t length = p.tiles.length if p.across else p.blocks.length
-    cdef Py_ssize_t lines = p.blocks.length if p.across else p.tiles.length
-    for operand in range(3):
+    cdef Py_ssize_t lines = p.blocks.length if p.across else p.group or p.tiles.length
+    for operand in range(<int>MASK):
         p.staged[operand] = b.data[operand] != NULL and (
-            b.types[operand] != b.kernels.type
-            or along.strides[operand] != size and along.size > 1
-            or b.op.whole_rows
+            b.op.whole_rows or not is_in_lines(p, operand)
         )
-    p.staged[<int>X] |= b.data[<int>MASK] != NULL
+    p.staged[<int>X] |= b.data[<int>MASK] != NULL or b.data[<int>BIAS] != NULL
+    p.staged[<int>Y] |= b.data[<int>MASK] != NULL and b.data[<int>Y] != NULL
     p.pitch = round_up(length, FS_MAX_LANES)
     if p.pitch * size % 1024 == 0:  # or every line would fall on the same few cache sets
         p.pitch += FS_MAX_LANES
@@ -142,16 +170,16 @@ cdef void choose_buffers(Plan *p) noexcept nogil:
         p.blocks.count == 1 or p.blocks.count * lines * length * size <= 1.1 * RESIDENT_BYTES
     )
     # Short lines keep their exponentials in a buffer: a partial store would stall the next load.
-    p.kept_in_out = p.resident and not p.staged[<int>OUT] and (
+    p.kept_in_out = p.resident and not (p.staged[<int>OUT] or p.group) and (
         p.blocks.count > 1 and length % FS_MAX_LANES == 0 if p.across
         else length * size > 2 * TILE_BYTES
     )
     p.buffers = 0
     if p.staged[<int>X] or p.staged[<int>OUT] or b.op.keeps and not p.kept_in_out:
         p.buffers = 1
-    if p.staged[<int>Y] or b.op.whole_rows:
+    if p.staged[<int>Y] or p.staged[<int>BIAS] or b.op.whole_rows:
         p.buffers = 3 if b.op.whole_rows else 2
-    p.stats_pitch = padded(p.tiles.length)
+    p.stats_pitch = padded(p.tiles.length + FS_MAX_LANES * (p.group > 0))
     p.stats_bytes = FS_SLOTS * p.stats_pitch * size
 
 
@@ -164,8 +192,9 @@ cdef bint make_plan(Plan *p, Batch *b) noexcept nogil:
     p.blocks.axis = axis_to_cut(&b.classes, FS_MAX_LANES)
     cdef Py_ssize_t fewest_rows = FS_MAX_LANES if p.blocks.axis.size < SHORT_CLASS_AXIS else 1
     p.tiles.axis = axis_to_cut(&b.rows, fewest_rows)
-    p.nanoseconds = (classes + 2.0) * rows * b.op.cost * b.kernels.size / ROW_BYTES_PER_NS
+    p.nanoseconds = (classes + 2.0) * rows * b.op.cost / b.kernels.lanes  # a vector each
     choose_tiles(p)
+    choose_shortcuts(p)
     choose_buffers(p)
     return True
 

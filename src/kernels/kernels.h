@@ -41,7 +41,9 @@ typedef struct {
 } fs_copy;
 
 typedef struct {
-    double rate;              // 1 / temperature, or 1 / sigma
+    double rate; // 1 / temperature, or 1 / sigma
+    double logit_rate,
+        logit_rate_rest;      // Their sum multiplies the logits before a bias is added: see bias.h.
     double scale;             // multiplies the row weights, or an entropy
     double limit;             // of the changes that the curvature product follows
     double smoothing;         // label smoothing
@@ -51,13 +53,14 @@ typedef struct {
 } fs_options;
 
 // A tile has FS_SLOTS numbers per row, for maxima, sums and factors. These two are its results.
-enum { FS_RESULT, FS_SIGN, FS_SLOTS = 14 };
-enum { FS_MAX_LANES = 16, FS_MAX_TRANSPOSE = 16 };
+enum { FS_RESULT, FS_EXTRA, FS_SLOTS = 18 };
+enum { FS_MAX_LANES = 16, FS_MAX_TRANSPOSE = 16, FS_MAX_GROUP = 128 };
 
 // A cache-sized piece of the batch: some rows, and all or some of their classes.
 typedef struct {
     ptrdiff_t rows, classes, first_class;
-    bool across; // lines are classes and each lane holds a row; otherwise lines are rows
+    bool across;    // lines are classes and each lane holds a row; otherwise lines are rows
+    bool recentred; // x holds biased logits less each row's origin
     fs_lines x, y, out;
     fs_lines kept;    // exponentials, from the stage that sums them to the one that scales them
     fs_lines stats;   // one line per slot, padded to whole vectors
@@ -78,9 +81,10 @@ typedef struct {
 typedef struct {
     fs_stage stages[3];
     int count;
-    bool keeps;      // uses `kept`
-    bool whole_rows; // needs private copies of whole rows, one per line
-    int cost;        // time per element, where softmax is 2
+    bool keeps;                          // uses `kept`
+    bool whole_rows;                     // needs private copies of whole rows, one per line
+    int cost;                            // time per element, where softmax is 2
+    void (*overlapped)(const fs_tile *); // all the stages in one sweep, or NULL: see stream.h
 } fs_op;
 
 // c (m x n) = a (m x k) times b (k x n), added to c if `add`. c has the table's type and one
@@ -129,10 +133,16 @@ typedef struct {
     bool (*supported)(void); // by this CPU; nothing else here may be called without it
     int type, size, lanes;
     fs_op ops[FS_OPS];
+    void (*stream)(const fs_op *, const fs_tile *, ptrdiff_t group);
     void (*load_rows)(const fs_tile *);
     double (*sum_results)(const fs_tile *);
     void (*gather)(const fs_copy *, fs_lines to);
     void (*scatter)(const fs_copy *, fs_lines from);
+    void (*add_bias)(const fs_tile *, fs_lines x, fs_view bias, fs_view mask);
+    bool (*choose_origins)(const fs_tile *);
+    ptrdiff_t (*present_classes)(const fs_tile *, fs_view mask);
+    void (*fill_classes)(const fs_tile *, ptrdiff_t end, double value);
+    ptrdiff_t (*first_above)(ptrdiff_t n, const void *x, double threshold);
     void (*product)(const fs_product *, void *scratch);
     void (*sparse_forward)(const fs_sparse *, ptrdiff_t width, fs_lines w, fs_lines z);
     void (*sparse_backward)(const fs_sparse *, ptrdiff_t width, fs_lines r, fs_lines g,

@@ -6,12 +6,13 @@ from libc.stdint cimport int32_t, int64_t
 cdef extern from "kernels/kernels.h" nogil:
     enum:
         FS_F32, FS_F64, FS_F16, FS_BF16, FS_BOOL, FS_I32, FS_I64
-        FS_RESULT, FS_SIGN, FS_SLOTS, FS_MAX_LANES, FS_MAX_TRANSPOSE, FS_PRODUCT_SCRATCH
+        FS_RESULT, FS_EXTRA, FS_SLOTS, FS_MAX_LANES, FS_MAX_TRANSPOSE, FS_MAX_GROUP
+        FS_PRODUCT_SCRATCH
         FS_PLAIN, FS_SQUARES, FS_MAGNITUDES
 
     enum:
         FS_SOFTMAX, FS_LOG_SOFTMAX, FS_LOGSUMEXP, FS_SIGNED_LOGSUMEXP, FS_ARGMAX
-        FS_SOFTMAX_BACKWARD, FS_LOG_SOFTMAX_BACKWARD
+        FS_SOFTMAX_AND_LOGSUMEXP, FS_LOG_SUM, FS_SOFTMAX_BACKWARD, FS_LOG_SOFTMAX_BACKWARD
         FS_LABEL_MASS, FS_SOFT_LABEL_MASS, FS_LOSS, FS_LOSS_GRAD, FS_LOSS_OF_PROBS
         FS_ENTROPY, FS_ENTROPY_OF_PROBS, FS_KL, FS_KL_OF_PROBS
         FS_CURVATURE_PRODUCT, FS_CURVATURE_DIAGONAL, FS_WEIGH
@@ -33,12 +34,13 @@ cdef extern from "kernels/kernels.h" nogil:
 
     ctypedef struct fs_options:
         double rate, scale, limit, smoothing, class_total
+        double logit_rate, logit_rate_rest
         const void *class_weight
         int64_t classes, ignore_index
 
     ctypedef struct fs_tile:
         Py_ssize_t rows, classes, first_class
-        bint across
+        bint across, recentred
         fs_lines x, y, out, kept, stats
         fs_view ahead[2]
         fs_view labels, weights
@@ -54,6 +56,7 @@ cdef extern from "kernels/kernels.h" nogil:
         fs_stage stages[3]
         int count, cost
         bint keeps, whole_rows
+        void (*overlapped)(const fs_tile *) noexcept nogil
 
     ctypedef struct fs_product:
         Py_ssize_t m, n, k
@@ -83,10 +86,16 @@ cdef extern from "kernels/kernels.h" nogil:
         bint (*supported)() noexcept nogil
         int type, size, lanes
         const fs_op *ops
+        void (*stream)(const fs_op *, const fs_tile *, Py_ssize_t) noexcept nogil
         void (*load_rows)(const fs_tile *) noexcept nogil
         double (*sum_results)(const fs_tile *) noexcept nogil
         void (*gather)(const fs_copy *, fs_lines) noexcept nogil
         void (*scatter)(const fs_copy *, fs_lines) noexcept nogil
+        void (*add_bias)(const fs_tile *, fs_lines, fs_view, fs_view) noexcept nogil
+        bint (*choose_origins)(const fs_tile *) noexcept nogil
+        Py_ssize_t (*present_classes)(const fs_tile *, fs_view) noexcept nogil
+        void (*fill_classes)(const fs_tile *, Py_ssize_t, double) noexcept nogil
+        Py_ssize_t (*first_above)(Py_ssize_t, const void *, double) noexcept nogil
         void (*product)(const fs_product *, void *) noexcept nogil
         void (*sparse_forward)(const fs_sparse *, Py_ssize_t, fs_lines, fs_lines) noexcept nogil
         void (*sparse_backward)(
@@ -135,8 +144,8 @@ cdef inline fs_view no_view() noexcept nogil:
 
 cdef inline fs_options default_options() noexcept nogil:
     return fs_options(
-        rate=1, scale=1, limit=INFINITY, smoothing=0, class_total=0, class_weight=NULL,
-        classes=1, ignore_index=-1,
+        rate=1, logit_rate=1, logit_rate_rest=0, scale=1, limit=INFINITY, smoothing=0,
+        class_total=0, class_weight=NULL, classes=1, ignore_index=-1,
     )
 
 

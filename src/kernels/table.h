@@ -29,6 +29,10 @@ PRAGMA(GCC target("sse2" EACH_FEATURE(AND_NAME)))
 #include "core/copy.h"
 #include "core/sweep.h"
 #include "core/per_row.h"
+#include "core/bias.h"
+#include "core/shift.h"
+#include "core/stream.h"
+#include "core/trim.h"
 #include "linalg/product.h"
 #include "linalg/sparse.h"
 #include "linalg/algebra.h"
@@ -68,10 +72,16 @@ const fs_kernels TABLE(ISA, FS_BITS) = {
     .sketch_product = sketch_product,
     .sketch_moments = sketch_moments,
 #endif
+    .stream = stream_rows,
     .load_rows = load_rows,
     .sum_results = sum_results,
     .gather = gather,
     .scatter = scatter,
+    .add_bias = add_bias,
+    .choose_origins = choose_origins,
+    .present_classes = present_classes,
+    .fill_classes = fill_classes,
+    .first_above = first_above,
     .product = product,
     .sparse_forward = sparse_forward,
     .sparse_backward = sparse_backward,

@@ -13,9 +13,13 @@ cdef enum:
 
     # ---- Tiles of a batch
     TILE_BYTES = 8 << 10  # Input, output and kept exponentials then share the L1 cache.
+    FEWEST_GROUPS = 3  # In a streamed tile, whose first group of rows cannot be overlapped.
+    ENOUGH_GROUPS = 12  # With so many, more tiles for the team to share are worth more.
+    MOST_GROUPS = 64  # More would gain nothing.
     LONGEST_LINE = 4096  # Vectors. Longer rows are split, and their sums merged in float64.
     TALLEST_COLUMN = 1024  # Classes. Likewise where each lane holds a row.
     RESIDENT_BYTES = 4 << 20  # A split row keeps its buffers between stages up to this size.
+    FEWEST_ACROSS = 8  # Interleaved rows. Fewer are better transposed than given a lane each.
     WIDEST_STRIP = 512  # Rows side by side, with few classes, whose slots still fit the L1 cache.
     LONG_LINE_BYTES = 4096  # A page: the best line where every stage reads memory anyway.
     MEDIUM_LINE_BYTES = 1024  # The shortest line that the hardware prefetches well.
@@ -30,6 +34,16 @@ cdef enum:
     LINES_AHEAD = 32  # How far tall strips prefetch.
     ROW_BYTES_PER_NS = 64  # Through a row kernel of cost 1.
     KEEPS_THE_GIL = 4096  # Elements times cost. This is over before the GIL could change hands.
+
+    HEAP_TIME = 100  # For each entry that a row's selection returns.
+
+    # ---- Segments
+    BINNED_SEGMENT = 256  # Entries. A longer one is worth a call of its own.
+    BIN_ENTRIES = 2048  # In a bin's buffer, which shares the L1 cache with the segments.
+    FULLEST_BIN = 256  # Segments. More would save nothing on the calls.
+    SEGMENT_TIME = 4  # Finding a segment's bin, and copying it in and out.
+    RAGGED_TASK = 200_000  # Each task ends with bins that are not full, so tasks are long.
+    SHARED_SEGMENT = 1 << 16  # Entries from which the team can share one segment.
 
     # ---- Matrix products
     PRODUCT_BYTES_PER_NS = 400  # Multiplications times the size of the float.

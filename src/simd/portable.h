@@ -7,6 +7,10 @@
 #endif
 #include "vector.h"
 
+// v_lookup(table, index) has no such default. It picks, in float32, the lanes that the index's
+// lowest bits name. Only an ISA that does so in one instruction, and flushes subnormals, should
+// define it.
+
 // Comparisons give a `mask`, which takes & and |. Only v_ne and v_not_lt hold for NaN.
 #ifndef v_select
 typedef words mask;
@@ -17,7 +21,20 @@ typedef words mask;
 #define v_same_words(a, b) ((mask)((a) == (b)))
 INLINE vec v_select(mask m, vec a, vec b) { return (vec)((m & (words)a) | (~m & (words)b)); }
 INLINE mask v_first_lanes(ptrdiff_t n) { return v_lt(LANE_PLACES, splat(n)); }
+#endif
+
+#ifndef v_is_set
 INLINE mask v_is_set(flags f) { return (mask)(__builtin_convertvector(f, words) != 0); }
+#endif
+
+// A bit for each lane of the mask.
+#ifndef v_lanes
+INLINE unsigned v_lanes(mask m) {
+    unsigned bits = 0;
+    UNROLLED (i, LANES)
+        bits |= m[i] & 1u << i;
+    return bits;
+}
 #endif
 
 // With a NaN in b, these give NaN. With one in a, they give either operand.
@@ -34,7 +51,13 @@ INLINE vec v_product_minus(vec a, vec b, vec c) {
     vec a_hi = (vec)((words)a & upper), b_hi = (vec)((words)b & upper);
     return (a_hi * b_hi - c) + (a_hi * (b - b_hi) + (a - a_hi) * b);
 }
+// The same for a * b + c, and for operands that may be infinite.
+INLINE vec v_product_plus(vec a, vec b, vec c) {
+    vec accurate = v_product_minus(a, b, -c);
+    return v_select(v_eq(accurate, accurate), accurate, a * b + c);
+}
 #else
+#define v_product_plus v_fma
 #define v_product_minus(a, b, c) v_fma(a, b, -(c))
 #endif
 

@@ -46,6 +46,7 @@ typedef uint32_t word;
 #define EXPONENT_BIAS 127
 #define REAL_MIN __FLT_MIN__
 #define REAL_MAX __FLT_MAX__
+#define REAL_EPSILON __FLT_EPSILON__
 #else
 typedef double real;
 typedef uint64_t word;
@@ -54,6 +55,7 @@ typedef uint64_t word;
 #define EXPONENT_BIAS 1023
 #define REAL_MIN __DBL_MIN__
 #define REAL_MAX __DBL_MAX__
+#define REAL_EPSILON __DBL_EPSILON__
 #endif
 
 #define LANES (VECTOR_BYTES * 8 / FS_BITS)

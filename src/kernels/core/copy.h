@@ -127,9 +127,13 @@ INLINE void copy_lines(fs_copy c, fs_lines own, int type, bool out) {
 // The branches differ only in what the compiler knows, and so can leave out of the loop.
 INLINE void copy_typed(fs_copy c, fs_lines own, int type, bool out) {
     fs_copy known = {c.lines, c.length, {c.array.data, c.array.line, fs_size_of(type), type}};
-    if (c.array.step != known.array.step || c.mask.data)
+    if (c.array.step != known.array.step ||
+        (c.mask.data && (out || c.mask.step != 1 || c.centre.data)))
         copy_lines(c, own, type, out);
-    else if (!c.centre.data || out)
+    else if (c.mask.data) {
+        known.mask = (fs_view){c.mask.data, c.mask.line, 1}, known.fill = c.fill;
+        copy_lines(known, own, type, out);
+    } else if (!c.centre.data || out)
         copy_lines(known, own, type, out);
     else {
         known.centre = c.centre;

@@ -35,6 +35,28 @@ INLINE vec v_exp_at(vec x, exp_rate rate) {
 
 INLINE vec v_exp(vec x) { return v_exp_at(x, make_exp_rate(1)); }
 
+#ifdef v_lookup
+// A cheaper exp, for rows whose maximum is known: see shift.h.
+enum { FRACTION_BITS = __builtin_ctz(LANES) };
+// Adding this rounds to a multiple of 1 / LANES, and leaves that many of them in the lowest bits.
+#define STEP_ROUNDER ((real)(3 << (MANTISSA_BITS - 1 - FRACTION_BITS)))
+
+// 2^(rate * max(x, lowest) - shift), where `rounder` is STEP_ROUNDER less the shift. The result
+// must be a normal number. Nothing is rounded before the polynomial, so the error is within
+// v_exp's.
+INLINE vec v_exp2_shifted(vec x, vec rate, vec rounder, vec lowest) {
+    // 2^(n + j / LANES + r) is entry j of a table, with n added to its exponent, times a cubic in
+    // r.
+#define ENTRY(j) EXP2_TABLE[(j) * 16 / LANES]
+    const int places = MANTISSA_BITS - FRACTION_BITS;
+    const vec table = (vec)((words)(vec){EACH_LANE(ENTRY)} - (LANE_NUMBERS << places));
+    x = v_max(lowest, x);
+    vec rounded = v_fma(x, rate, rounder), r = v_product_minus(x, rate, rounded - rounder);
+    vec scale = (vec)((words)v_lookup(table, rounded) + ((words)rounded << places));
+    return v_fma(POLYNOMIAL(EXP2_STEP_POLY, r), r, splat(1)) * scale;
+}
+#endif
+
 // k log 2 + log((1 + s) / (1 - s)), where that ratio is within a factor of sqrt 2 of 1.
 INLINE vec log_reduced(vec k, vec s) {
     vec z = s * s;

@@ -25,6 +25,21 @@ INLINE vec combine(vec a, vec b, bool maximum) { return maximum ? (vec)v_max(a, 
 
 #define LOG2(n) __builtin_ctz(n)
 
+// Shuffles are quickest within each block of 16 bytes. So neighbouring lanes are combined first,
+// with a's results before b's in each block, and then neighbouring blocks.
+enum { BLOCK_LANES = 16 / sizeof(real) };
+INLINE vec fold_pair(vec a, vec b, bool blocks, bool maximum) {
+#define PLACE(i) ((i) % BLOCK_LANES)
+#define EVEN_LANE(i) ((i) - PLACE(i) + PLACE(2 * (i)) + (2 * PLACE(i) >= BLOCK_LANES) * LANES)
+#define ODD_LANE(i) (EVEN_LANE(i) + 1)
+#define EVEN_BLOCK(i) (2 * (i) - PLACE(i))
+#define ODD_BLOCK(i) (EVEN_BLOCK(i) + BLOCK_LANES)
+    if (blocks)
+        return combine(SHUFFLE(a, b, EVEN_BLOCK), SHUFFLE(a, b, ODD_BLOCK), maximum);
+    return combine(SHUFFLE(a, b, EVEN_LANE), SHUFFLE(a, b, ODD_LANE), maximum);
+#undef PLACE
+}
+
 // Lane i of the result is the sum or maximum of v[i], for i < n <= LANES. Overwrites v.
 // The order of additions does not depend on n.
 INLINE vec fold(vec *v, int n, bool maximum) {
@@ -32,7 +47,7 @@ INLINE vec fold(vec *v, int n, bool maximum) {
         UNROLLED (i, LANES >> (level + 1))
             if (2 * i < n) {
                 vec a = v[2 * i], b = v[MIN(2 * i + 1, n - 1)];
-                v[i] = combine(unzip(a, 0, b, 0), unzip(a, 1, b, 1), maximum);
+                v[i] = fold_pair(a, b, 1 << level >= BLOCK_LANES, maximum);
             }
         n = (n + 1) / 2;
     }

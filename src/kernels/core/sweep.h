@@ -1,7 +1,7 @@
 // The one loop of the row kernels. A kernel says what happens to one vector of elements; `sweep`
 // takes that over a tile in either layout, and deals with tails, unrolling and reductions.
 
-// Slots, after FS_RESULT and FS_SIGN. Those that one stage fills are adjacent.
+// Slots, after FS_RESULT and FS_EXTRA. Those that one stage fills are adjacent.
 enum {
     WEIGHT = 2,
     LABEL,
@@ -14,9 +14,13 @@ enum {
     SUM_4,
     SUM_5,
     FACTOR,
-    OFFSET
+    OFFSET,
+    ORIGIN, // of biased logits: see bias.h
+    ANCHOR, // These three belong to shift.h.
+    ROW_ROUNDER,
+    LOWEST
 };
-_Static_assert(OFFSET < (int)FS_SLOTS, "too few slots");
+_Static_assert(LOWEST < (int)FS_SLOTS, "too few slots");
 enum { MAX_TERMS = 6, IN_FLIGHT = 4 };
 
 // What a sweep does besides reading x.
@@ -28,12 +32,15 @@ enum {
     WRITE_OUT = 16,
     MAXIMUM = 32,
     PREFETCH = 64,
-    EXP = 128, // sets `kept` to exp(rate * (x - TOP))
+    EXP = 128,        // sets `kept` to exp(rate * (x - TOP))
+    SHIFTED = 256,    // along rows, lets EXP leave a factor in each row: see shift.h
+    OVERLAPPED = 512, // runs along rows that have no anchor. The last term is a maximum.
 };
 
 // One vector of elements.
 typedef struct {
     vec x, y, kept, class_weight, out;
+    vec earlier;         // what READ_KEPT found, whatever EXP does
     words index;         // the class in each lane
     vec term[MAX_TERMS]; // what goes into the row's sums or maxima
 } cell;
@@ -68,7 +75,30 @@ INLINE void set(const fs_tile *t, int slot, ptrdiff_t i, vec v) {
     v_store(slot_line(t, slot) + i, v, LANES);
 }
 
-INLINE vec neutral(const walk *w) { return splat(w->mode & MAXIMUM ? -INF : 0); }
+// The lanes of that vector that are not padding.
+INLINE mask real_rows(const fs_tile *t, ptrdiff_t i) {
+    return v_first_lanes(MIN(LANES, t->rows - i));
+}
+
+INLINE bool is_maximum(const walk *w, int term) {
+    return w->mode & MAXIMUM || (w->mode & OVERLAPPED && term == w->count - 1);
+}
+
+INLINE vec neutral(const walk *w, int term) { return splat(is_maximum(w, term) ? -INF : 0); }
+
+INLINE vec exponential(const walk *w, vec x, const row *r) {
+#ifdef v_lookup
+    if (w->mode & SHIFTED && !w->across)
+        return v_exp2_shifted(w->mode & OVERLAPPED ? x : x - r->stat[ANCHOR], w->exp_rate.hi,
+                              r->stat[ROW_ROUNDER], r->stat[LOWEST]);
+#endif
+    return v_exp_at(x - r->stat[TOP], w->exp_rate);
+}
+
+// An overlapped sweep keeps its exponentials in a padded buffer, where whole vectors are quicker.
+INLINE ptrdiff_t kept_lanes(const walk *w, ptrdiff_t lanes) {
+    return w->mode & OVERLAPPED && w->mode & WRITE_KEPT ? LANES : lanes;
+}
 
 INLINE void read_cell(const walk *w, cell *c, ptrdiff_t i, ptrdiff_t j, ptrdiff_t lanes) {
     const fs_tile *t = &w->tile;
@@ -78,7 +108,7 @@ INLINE void read_cell(const walk *w, cell *c, ptrdiff_t i, ptrdiff_t j, ptrdiff_
     if (w->mode & READ_Y)
         c->y = v_load(line_of(t->y, i) + j, lanes);
     if (w->mode & READ_KEPT)
-        c->kept = v_load(line_of(t->kept, i) + j, lanes);
+        c->earlier = c->kept = v_load(line_of(t->kept, i) + j, kept_lanes(w, lanes));
     if (w->mode & READ_CLASS_WEIGHT) {
         const real *weight = t->options->class_weight;
         c->class_weight = !weight     ? splat(1)
@@ -102,7 +132,7 @@ INLINE void take_off(const walk *w, flight *f, ptrdiff_t first, int n) {
             f->rows[u].stat[s] = w->across ? get(&w->tile, s, first + u * LANES)
                                            : splat(slot_line(&w->tile, s)[first + u]);
         UNROLLED (k, w->count)
-            f->total[u][k] = neutral(w);
+            f->total[u][k] = neutral(w, k);
     }
 }
 
@@ -124,19 +154,19 @@ INLINE void visit(const walk *w, flight *f, ptrdiff_t i, ptrdiff_t j, ptrdiff_t 
     UNROLLED (u, n) {
         const row *r = &f->rows[one_row ? 0 : u];
         if (w->mode & EXP)
-            c[u].kept = v_exp_at(c[u].x - r->stat[TOP], w->exp_rate);
+            c[u].kept = exponential(w, c[u].x, r);
         w->step(&c[u], r, w->mode);
     }
     UNROLLED (u, n) {
-        if (w->mode & WRITE_KEPT)
-            v_store(line_of(t->kept, i + u * di) + j + u * dj, c[u].kept, lanes);
         if (w->mode & WRITE_OUT)
             v_store(line_of(t->out, i + u * di) + j + u * dj, c[u].out, lanes);
+        if (w->mode & WRITE_KEPT)
+            v_store(line_of(t->kept, i + u * di) + j + u * dj, c[u].kept, kept_lanes(w, lanes));
         UNROLLED (a, 2)
             if (prefetches(w, a) && u * dj * SIZE % 64 == 0)
                 __builtin_prefetch(address(t->ahead[a], i + u * di, j + u * dj), 0, 2);
         UNROLLED (k, w->count) {
-            vec total = combine(f->total[u][k], c[u].term[k], w->mode & MAXIMUM);
+            vec total = combine(f->total[u][k], c[u].term[k], is_maximum(w, k));
             f->total[u][k] = w->across || IS_WHOLE(lanes)
                                  ? total
                                  : v_select(v_first_lanes(lanes), total, f->total[u][k]);
@@ -146,6 +176,9 @@ INLINE void visit(const walk *w, flight *f, ptrdiff_t i, ptrdiff_t j, ptrdiff_t 
 
 // As many as leave registers for the arithmetic.
 INLINE int in_flight(const walk *w) {
+    // These sum a row in one order, whether it is overlapped or has its absent end cut off.
+    if (w->mode & SHIFTED && !w->across)
+        return 1;
     return w->count * IN_FLIGHT > REGISTERS / 2 ? IN_FLIGHT / 2 : IN_FLIGHT;
 }
 
@@ -171,15 +204,15 @@ INLINE void sweep_long_row(const walk *w, flight *f, ptrdiff_t i) {
         take_off(w, &chunk, i, 1);
         UNROLLED (u, n)
             UNROLLED (k, w->count)
-                chunk.total[u][k] = neutral(w);
+                chunk.total[u][k] = neutral(w, k);
         for (ptrdiff_t end = MIN(length, j + CHUNK * n * LANES); j + n * LANES <= end;
              j += n * LANES)
             visit(w, &chunk, i, j, LANES, n, true);
         UNROLLED (k, w->count) {
             UNROLLED (u, n - 1)
                 chunk.total[0][k] =
-                    combine(chunk.total[0][k], chunk.total[u + 1][k], w->mode & MAXIMUM);
-            f->total[0][k] = combine(f->total[0][k], chunk.total[0][k], w->mode & MAXIMUM);
+                    combine(chunk.total[0][k], chunk.total[u + 1][k], is_maximum(w, k));
+            f->total[0][k] = combine(f->total[0][k], chunk.total[0][k], is_maximum(w, k));
         }
     }
     finish_line(w, f, i, j, 1);
@@ -194,7 +227,7 @@ INLINE void sweep_along(const walk *w) {
         vec totals[MAX_TERMS][LANES];
         flight f;
         UNROLLED (k, w->count)
-            totals[k][0] = neutral(w);
+            totals[k][0] = neutral(w, k);
         for (; t->classes <= SHORT_ROW && i + most <= n; i += most) {
             take_off(w, &f, first + i, most);
             finish_line(w, &f, first + i, 0, most);
@@ -213,7 +246,7 @@ INLINE void sweep_along(const walk *w) {
         }
         UNROLLED (k, w->count)
             set(t, w->slot + k, first,
-                w->mode & MAXIMUM ? fold_maxima(totals[k], n) : fold_sums(totals[k], n));
+                is_maximum(w, k) ? fold_maxima(totals[k], n) : fold_sums(totals[k], n));
     }
 }
 
@@ -228,16 +261,21 @@ INLINE void sweep_columns(const walk *w, ptrdiff_t first, ptrdiff_t end, ptrdiff
         UNROLLED (k, w->count) {
             vec total = f.total[u][k];
             if (first)
-                total = combine(get(t, w->slot + k, j + u * LANES), total, w->mode & MAXIMUM);
+                total = combine(get(t, w->slot + k, j + u * LANES), total, is_maximum(w, k));
             set(t, w->slot + k, j + u * LANES, total);
         }
 }
 
+// Memory is read fastest along a few long lines at a time. Many would also crowd the cache's sets.
+enum { LONG_LINE = 1024, FEW_LINES = 4 };
+
 // Lines are classes, and each lane holds a row: nothing is reduced across lanes.
 INLINE void sweep_across(const walk *w) {
     const int most = in_flight(w);
-    for (ptrdiff_t first = 0; first < w->tile.classes; first += CHUNK) {
-        ptrdiff_t j = 0, rows = w->tile.rows, end = MIN(w->tile.classes, first + CHUNK);
+    const bool from_memory = w->tile.rows * SIZE >= LONG_LINE && w->tile.classes > CHUNK;
+    const ptrdiff_t lines = from_memory ? FEW_LINES : CHUNK;
+    for (ptrdiff_t first = 0; first < w->tile.classes; first += lines) {
+        ptrdiff_t j = 0, rows = w->tile.rows, end = MIN(w->tile.classes, first + lines);
         for (; j + most * LANES <= rows; j += most * LANES)
             sweep_columns(w, first, end, j, LANES, most);
         for (; j + LANES <= rows; j += LANES)
@@ -252,7 +290,7 @@ INLINE void sweep(const fs_tile *t, step_function *step, int mode, int slot, int
     const vec rate = splat(t->options->rate), limit = splat(t->options->limit);
     const vec share = splat(t->options->smoothing / t->options->classes);
     const exp_rate exp_rate = make_exp_rate(t->options->rate);
-    if (t->across)
+    if (t->across && !(mode & OVERLAPPED))
         sweep_across(&(walk){step, mode, slot, count, true, *t, rate, limit, share, exp_rate});
     else
         sweep_along(&(walk){step, mode, slot, count, false, *t, rate, limit, share, exp_rate});

@@ -1,22 +1,22 @@
 // Products with the Jacobians of softmax and log_softmax. x is the forward result, y the gradient.
 
 STEP(expectation) { c->term[0] = c->x * c->y; }
-SWEEP(expectation, READ_Y, SUM_0, 1)
+SWEEP(expectation, READ_Y, FS_RESULT, 1)
 
-STEP(softmax_backward) { c->out = c->x * (c->y - r->stat[SUM_0]); }
+STEP(softmax_backward) { c->out = c->x * r->rate * (c->y - r->stat[FS_RESULT]); }
 SWEEP(softmax_backward, READ_Y | WRITE_OUT, 0, 0)
 
 #define SOFTMAX_BACKWARD_OP                                                                        \
-    {{{expectation_sweep, NULL, SUM_0, 1}, {softmax_backward_sweep}}, 2, .cost = 2}
+    {{{expectation_sweep, NULL, FS_RESULT, 1}, {softmax_backward_sweep}}, 2, .cost = 2}
 
 STEP(sum_y) { c->term[0] = c->y; }
-SWEEP(sum_y, READ_Y, SUM_0, 1)
+SWEEP(sum_y, READ_Y, FS_RESULT, 1)
 
 STEP(log_softmax_backward) {
     vec p = v_select(v_lt(splat(EXPONENT_BIAS * LN2), c->x), splat(INF), v_exp(c->x));
-    c->out = v_fma(p, -r->stat[SUM_0], c->y);
+    c->out = v_fma(p, -r->stat[FS_RESULT], c->y) * r->rate;
 }
 SWEEP(log_softmax_backward, READ_Y | WRITE_OUT | PREFETCH, 0, 0)
 
 #define LOG_SOFTMAX_BACKWARD_OP                                                                    \
-    {{{sum_y_sweep, NULL, SUM_0, 1}, {log_softmax_backward_sweep}}, 2, .cost = 2}
+    {{{sum_y_sweep, NULL, FS_RESULT, 1}, {log_softmax_backward_sweep}}, 2, .cost = 2}

@@ -21,7 +21,7 @@ INLINE vec clipped_deviation(const cell *c, const row *r) {
 
 // The deviations are centred once more: in a confident row, the rounding of the mean would be all
 // of the top class's result.
-enum { MEAN_ERROR = FS_SIGN }; // the slot after FS_RESULT, which is otherwise unused here
+enum { MEAN_ERROR = FS_EXTRA }; // the slot after FS_RESULT, which is otherwise unused here
 STEP(mean_error) {
     vec deviation = clipped_deviation(c, r);
     c->term[1] = c->y * deviation;

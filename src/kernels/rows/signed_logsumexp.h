@@ -33,8 +33,8 @@ static void signed_finish(const fs_tile *restrict t) {
             v_select(v_lt(splat(0), sum), splat(1), v_select(v_lt(sum, splat(0)), splat(-1), sum));
         mask confident = v_eq(tied * sign, one) & v_lt(v_abs(rest), one / 2);
         vec log_sum = v_select(confident, v_log1p(rest * sign / one), v_log_ratio(v_abs(sum), one));
-        set(t, FS_RESULT, i, get(t, TOP, i) + log_sum);
-        set(t, FS_SIGN, i, sign);
+        set(t, FS_RESULT, i, above_top(t, i, log_sum));
+        set(t, FS_EXTRA, i, sign);
     }
 }
 

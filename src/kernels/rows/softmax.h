@@ -1,28 +1,42 @@
-// softmax, log_softmax and logsumexp. Subtracting the row's maximum keeps exp from overflowing.
-// The maximum may drop a NaN, but exp passes it on to the sum, and so to the whole row.
+// softmax, log_softmax and logsumexp. Each finds the row's maximum, which keeps exp from
+// overflowing. The maximum may drop a NaN, but exp passes it on to the sum, and so to the whole
+// row.
 
 STEP(top) { c->term[0] = c->x; }
 SWEEP(top, MAXIMUM, TOP, 1)
 #define TOP_STAGE {top_sweep, NULL, TOP, 1, true}
+#define SHIFT_STAGE {top_sweep, choose_shifts, TOP, 1, true}
+enum { SUMMING = EXP | SHIFTED | PREFETCH, ALL_STAGES = EXP | SHIFTED | OVERLAPPED | READ_Y };
 
 // softmax: max; exp and sum; scale. Rows are also multiplied by their weights, if they have any.
 
 STEP(exponentiate) { c->term[0] = c->kept; }
-SWEEP(exponentiate, EXP | WRITE_KEPT | PREFETCH, FS_RESULT, 1)
+SWEEP(exponentiate, SUMMING | WRITE_KEPT, SUM_1, 1)
 
 static void softmax_finish(const fs_tile *restrict t) {
-    FOR_ROWS (i, t)
-        set(t, FACTOR, i, (t->weights.data ? get(t, WEIGHT, i) : splat(1)) / get(t, FS_RESULT, i));
+    FOR_ROWS (i, t) {
+        set(t, FS_RESULT, i, get(t, SUM_1, i));
+        vec factor = reciprocal(t, get(t, SUM_1, i));
+        set(t, FACTOR, i, t->weights.data ? factor * get(t, WEIGHT, i) : factor);
+    }
 }
 
-STEP(normalise) { c->out = c->kept * r->stat[FACTOR]; }
+STEP(normalise) { c->out = c->earlier * r->stat[FACTOR]; }
 SWEEP(normalise, READ_KEPT | WRITE_OUT, 0, 0)
 
+STEP(softmax) {
+    c->term[1] = c->y;
+    exponentiate(c, r, mode);
+    normalise(c, r, mode);
+}
+SWEEP(softmax, ALL_STAGES | READ_KEPT | WRITE_KEPT | WRITE_OUT, SUM_1, 2)
+
 #define SOFTMAX_OP                                                                                 \
-    {{TOP_STAGE, {exponentiate_sweep, softmax_finish, FS_RESULT, 1}, {normalise_sweep}},           \
+    {{SHIFT_STAGE, {exponentiate_sweep, softmax_finish, SUM_1, 1}, {normalise_sweep}},             \
      3,                                                                                            \
      .keeps = true,                                                                                \
-     .cost = 2}
+     .cost = 2,                                                                                    \
+     .overlapped = softmax_sweep}
 
 // A logarithm of the sum needs more care. In a confident row the maximum's own 1 would swallow the
 // other terms, so they are also summed without it.
@@ -44,27 +58,110 @@ INLINE vec poison(const fs_tile *t, int slot, ptrdiff_t i) {
 }
 
 STEP(split_sum) { split_terms(c->term, c->x, r->stat[TOP], c->kept); }
-SWEEP(split_sum, EXP | PREFETCH, SUM_0, 2)
+SWEEP(split_sum, SUMMING, SUM_0, 2)
+
+STEP(logsumexp) {
+    c->term[2] = c->y;
+    split_sum(c, r, mode);
+}
+SWEEP(logsumexp, ALL_STAGES, SUM_0, 3)
 
 static void logsumexp_finish(const fs_tile *restrict t) {
+    unshift(t, SUM_0);
     FOR_ROWS (i, t)
-        set(t, FS_RESULT, i, get(t, TOP, i) + v_log1p(others(t, SUM_0, i)));
+        set(t, FS_RESULT, i, above_top(t, i, v_log1p(others(t, SUM_0, i))));
 }
 
-#define LOGSUMEXP_OP {{TOP_STAGE, {split_sum_sweep, logsumexp_finish, SUM_0, 2}}, 2, .cost = 2}
+#define LOGSUMEXP_OP                                                                               \
+    {{SHIFT_STAGE, {split_sum_sweep, logsumexp_finish, SUM_0, 2}},                                 \
+     2,                                                                                            \
+     .cost = 2,                                                                                    \
+     .overlapped = logsumexp_sweep}
+
+// softmax, with the logsumexp as its extra result. Beside a maximum that is not small, the plain
+// sum has digits enough for that.
+
+INLINE mask needs_split(const fs_tile *t, ptrdiff_t i) {
+    vec size = v_abs(get(t, TOP, i)) * (real)t->options->rate;
+    return v_lt(size, splat(0.25)) | v_not_lt(size, splat(INF));
+}
+
+INLINE bool any_needs_split(const fs_tile *t) {
+    unsigned any = 0;
+    FOR_ROWS (i, t)
+        any |= v_lanes(needs_split(t, i) & real_rows(t, i));
+    return any;
+}
+
+static void kept_sums_sweep(const fs_tile *t) {
+    if (any_needs_split(t))
+        sweep(t, split_sum, SUMMING | WRITE_KEPT, SUM_0, 2);
+    else
+        exponentiate_sweep(t);
+}
+
+static void both_finish(const fs_tile *restrict t) {
+    softmax_finish(t);
+    unshift(t, SUM_0);
+    FOR_ROWS (i, t) {
+        vec rest = v_select(needs_split(t, i), others(t, SUM_0, i), get(t, SUM_1, i) - 1);
+        set(t, FS_EXTRA, i, above_top(t, i, v_log1p(rest)));
+    }
+}
+
+STEP(both) {
+    logsumexp(c, r, mode);
+    normalise(c, r, mode);
+}
+
+static void both_sweep(const fs_tile *t) {
+    if (any_needs_split(t))
+        sweep(t, both, ALL_STAGES | READ_KEPT | WRITE_KEPT | WRITE_OUT, SUM_0, 3);
+    else
+        softmax_sweep(t);
+}
+
+#define SOFTMAX_AND_LOGSUMEXP_OP                                                                   \
+    {{SHIFT_STAGE, {kept_sums_sweep, both_finish, SUM_0, 2}, {normalise_sweep}},                   \
+     3,                                                                                            \
+     .keeps = true,                                                                                \
+     .cost = 2,                                                                                    \
+     .overlapped = both_sweep}
+
+// log_softmax: x - max, less the logarithm of the sum. Its extra result is the logsumexp.
+
+enum { HALF_TOP = OFFSET };
 
 static void log_softmax_finish(const fs_tile *restrict t) {
-    FOR_ROWS (i, t)
-        set(t, FS_RESULT, i, v_log1p(others(t, SUM_0, i)) + poison(t, TOP, i));
+    unshift(t, SUM_0);
+    FOR_ROWS (i, t) {
+        vec log_sum = v_log1p(others(t, SUM_0, i));
+        set(t, HALF_TOP, i, get(t, TOP, i) / 2);
+        set(t, FS_RESULT, i, log_sum + poison(t, TOP, i));
+        set(t, FS_EXTRA, i, above_top(t, i, log_sum));
+    }
 }
 
 // Half of max - x. Unlike the whole, it cannot overflow before a factor brings it back into range.
+INLINE vec half_below(vec half_top, vec x) { return v_fma(x, splat(-0.5), half_top); }
 INLINE vec half_below_top(const cell *c, const row *r) {
-    return v_fma(c->x, splat(-0.5), r->stat[TOP] / 2);
+    return half_below(r->stat[TOP] / 2, c->x);
 }
 
-STEP(subtract) { c->out = v_fma(half_below_top(c, r), -2 * r->rate, -r->stat[FS_RESULT]); }
+STEP(subtract) {
+    vec half = half_below(r->stat[HALF_TOP], mode & OVERLAPPED ? c->earlier : c->x);
+    c->out = v_fma(half, -2 * r->rate, -r->stat[FS_RESULT]);
+}
 SWEEP(subtract, WRITE_OUT, 0, 0)
 
+STEP(log_softmax) {
+    logsumexp(c, r, mode);
+    subtract(c, r, mode);
+}
+SWEEP(log_softmax, ALL_STAGES | READ_KEPT | WRITE_OUT, SUM_0, 3)
+
+#define LOG_SUM_STAGES SHIFT_STAGE, {split_sum_sweep, log_softmax_finish, SUM_0, 2}
 #define LOG_SOFTMAX_OP                                                                             \
-    {{TOP_STAGE, {split_sum_sweep, log_softmax_finish, SUM_0, 2}, {subtract_sweep}}, 3, .cost = 2}
+    {{LOG_SUM_STAGES, {subtract_sweep}}, 3, .cost = 2, .overlapped = log_softmax_sweep}
+// Only the logarithm of the sum, which is minus the largest log-probability.
+#define LOG_SUM_OP {{LOG_SUM_STAGES}, 2, .cost = 2, .overlapped = logsumexp_sweep}
