@@ -81,7 +81,8 @@ def torch_call(case: Case) -> Callable[[], Any]:
     x, out = args[0], torch.empty(case.shape, dtype=args[0].dtype)
     if name.endswith("backward"):
         function = getattr(torch, f"_{name}_data")
-        return partial(function, args[1], x, axis, x.dtype)
+        call = partial(function, args[1], x, axis, x.dtype)
+        return (lambda: call().div_(options["temperature"])) if "temperature" in options else call
     if name in ("entropy", "kl_divergence"):
         if "logits" in case.twists:
             logs = partial(torch.log_softmax, dim=axis)
@@ -159,11 +160,12 @@ def jax_calls(case: Case) -> Calls:
             return result, jax.nn.logsumexp(x, axis, where=where)
         return result
 
+    t = options.get("temperature", 1)
     function = {
         "cross_entropy": loss,
         "cross_entropy_grad": jax.value_and_grad(loss),
-        "softmax_backward": lambda p, g: p * (g - (p * g).sum(axis, keepdims=True)),
-        "log_softmax_backward": lambda lp, g: g - jnp.exp(lp) * g.sum(axis, keepdims=True),
+        "softmax_backward": lambda p, g: p * (g - (p * g).sum(axis, keepdims=True)) / t,
+        "log_softmax_backward": lambda lp, g: (g - jnp.exp(lp) * g.sum(axis, keepdims=True)) / t,
         "entropy": lambda p: entr(probs(p)).sum(axis),
         "kl_divergence": lambda p, q: rel_entr(probs(p), probs(q)).sum(axis),
     }.get(name, row_function)

@@ -2,7 +2,7 @@
 
 # Beyond these temperatures, differences of logits that overflow or are flushed to zero would have
 # mattered. Float32 rows are then computed in float64, and float64 rows are rescaled first.
-cdef double FLOAT32_TEMPERATURES = 1e28
+cdef double FLOAT32_COLDEST = 1e-28, FLOAT32_HOTTEST = 1e28
 cdef double FLOAT64_TEMPERATURES = 2.0**960, COOLING = 2.0**-64
 cdef double HEATING = 2.0**256  # This brings the smallest float64 well within those temperatures.
 cdef double LOWEST_TEMPERATURE = 2.0**-900
@@ -16,7 +16,7 @@ cdef double as_temperature(object value, str name) except -1:
 
 
 cdef inline int computing_type(cnp.dtype dtype, double temperature) noexcept:
-    cdef bint ordinary = 1 / FLOAT32_TEMPERATURES < temperature < FLOAT32_TEMPERATURES
+    cdef bint ordinary = FLOAT32_COLDEST < temperature < FLOAT32_HOTTEST
     return FS_F32 if ordinary and dtype.type_num != cnp.NPY_FLOAT64 else FS_F64
 
 

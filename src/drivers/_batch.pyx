@@ -75,7 +75,7 @@ cdef inline fs_copy copy_of(const Plan *p, const Piece *piece, int operand) noex
 
 
 cdef inline fs_lines own_lines(const Plan *p, Piece *piece, int operand) noexcept nogil:
-    cdef int shift = 2 if p.batch.kernels.type == FS_F32 else 3
+    cdef int shift = 2 if p.type == FS_F32 else 3 if p.type == FS_F64 else 1
     return fs_lines(piece.data[operand], view(p, piece, operand).line >> shift)
 
 
@@ -278,7 +278,8 @@ cdef void run_tiles(void *context, Py_ssize_t task, int worker) noexcept nogil:
     cdef Py_ssize_t first = 0
     cdef Piece piece
     cdef fs_tile *t = &piece.tile
-    t.across, t.options, t.stats = p.across, &b.options, fs_lines(scratch, p.stats_pitch)
+    t.across, t.type, t.options = p.across, p.type, &b.options
+    t.stats = fs_lines(scratch, p.stats_pitch)
     for index in range(p.tiles.count * task // run.tasks, p.tiles.count * (task + 1) // run.tasks):
         memcpy(piece.data, b.data, sizeof(b.data))
         t.rows = locate(&p.tiles, index, piece.data, &first)

@@ -12,6 +12,7 @@ cdef struct Plan:
     Batch *batch
     Cut tiles, blocks  # of the rows, and of a tile's classes
     bint across
+    int type  # in which the kernel reads and writes its lines
     bint resident  # a tile's blocks keep their buffers from one stage to the next
     bint staged[4]  # whether X, Y, OUT and BIAS pass through buffers
     bint kept_in_out
@@ -126,9 +127,18 @@ cdef void choose_tiles(Plan *p) noexcept nogil:
 cdef inline bint is_in_lines(const Plan *p, int operand) noexcept nogil:
     """The kernels can work where an array lies, if its lines are contiguous and of their type."""
     cdef const Axis *along = p.tiles.axis if p.across else p.blocks.axis
-    cdef bint contiguous = along.strides[operand] == p.batch.kernels.size or along.size == 1
+    cdef bint contiguous = along.strides[operand] == fs_size_of(p.type) or along.size == 1
     contiguous |= operand == BIAS and along.strides[operand] == 0
-    return contiguous and p.batch.types[operand] == p.batch.kernels.type
+    return contiguous and p.batch.types[operand] == p.type
+
+
+cdef void choose_type(Plan *p) noexcept nogil:
+    cdef Batch *b = p.batch
+    if b.op.takes_halves and b.kernels.type == FS_F32 and not p.across and b.data[<int>MASK] == NULL:
+        p.type = b.types[<int>X]
+        if is_in_lines(p, X) and is_in_lines(p, Y) and is_in_lines(p, OUT):
+            return
+    p.type = b.kernels.type
 
 
 cdef void choose_shortcuts(Plan *p) noexcept nogil:
@@ -194,6 +204,7 @@ cdef bint make_plan(Plan *p, Batch *b) noexcept nogil:
     p.tiles.axis = axis_to_cut(&b.rows, fewest_rows)
     p.nanoseconds = (classes + 2.0) * rows * b.op.cost / b.kernels.lanes  # a vector each
     choose_tiles(p)
+    choose_type(p)
     choose_shortcuts(p)
     choose_buffers(p)
     return True

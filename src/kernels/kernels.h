@@ -61,6 +61,7 @@ typedef struct {
     ptrdiff_t rows, classes, first_class;
     bool across;    // lines are classes and each lane holds a row; otherwise lines are rows
     bool recentred; // x holds biased logits less each row's origin
+    int type;       // of x, y and out: the table's own, unless the operation `takes_halves`
     fs_lines x, y, out;
     fs_lines kept;    // exponentials, from the stage that sums them to the one that scales them
     fs_lines stats;   // one line per slot, padded to whole vectors
@@ -83,6 +84,7 @@ typedef struct {
     int count;
     bool keeps;                          // uses `kept`
     bool whole_rows;                     // needs private copies of whole rows, one per line
+    bool takes_halves;                   // along rows, so that they need no buffers
     int cost;                            // time per element, where softmax is 2
     void (*overlapped)(const fs_tile *); // all the stages in one sweep, or NULL: see stream.h
 } fs_op;

@@ -41,6 +41,7 @@ cdef extern from "kernels/kernels.h" nogil:
     ctypedef struct fs_tile:
         Py_ssize_t rows, classes, first_class
         bint across, recentred
+        int type
         fs_lines x, y, out, kept, stats
         fs_view ahead[2]
         fs_view labels, weights
@@ -55,7 +56,7 @@ cdef extern from "kernels/kernels.h" nogil:
     ctypedef struct fs_op:
         fs_stage stages[3]
         int count, cost
-        bint keeps, whole_rows
+        bint keeps, whole_rows, takes_halves
         void (*overlapped)(const fs_tile *) noexcept nogil
 
     ctypedef struct fs_product:

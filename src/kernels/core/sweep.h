@@ -35,6 +35,8 @@ enum {
     EXP = 128,        // sets `kept` to exp(rate * (x - TOP))
     SHIFTED = 256,    // along rows, lets EXP leave a factor in each row: see shift.h
     OVERLAPPED = 512, // runs along rows that have no anchor. The last term is a maximum.
+    FLOAT16 = 1024,   // runs along rows whose x, y and out are of this type
+    BFLOAT16 = 2048,  // likewise
 };
 
 // One vector of elements.
@@ -100,13 +102,32 @@ INLINE ptrdiff_t kept_lanes(const walk *w, ptrdiff_t lanes) {
     return w->mode & OVERLAPPED && w->mode & WRITE_KEPT ? LANES : lanes;
 }
 
+INLINE int stored_type(const walk *w) {
+    return w->mode & FLOAT16 ? FS_F16 : w->mode & BFLOAT16 ? FS_BF16 : REAL_TYPE;
+}
+
+INLINE vec load(const walk *w, fs_lines from, ptrdiff_t i, ptrdiff_t j, ptrdiff_t lanes) {
+    if (stored_type(w) == REAL_TYPE)
+        return v_load(line_of(from, i) + j, lanes);
+    const char *p = (const char *)from.data + 2 * (i * from.pitch + j);
+    return decode(load_packet(p, 2, lanes, 2), stored_type(w));
+}
+
+INLINE void store(const walk *w, fs_lines to, ptrdiff_t i, ptrdiff_t j, vec v, ptrdiff_t lanes) {
+    if (stored_type(w) == REAL_TYPE)
+        v_store(line_of(to, i) + j, v, lanes);
+    else
+        store_packet((char *)to.data + 2 * (i * to.pitch + j), 2, lanes, 2,
+                     encode(v, stored_type(w)));
+}
+
 INLINE void read_cell(const walk *w, cell *c, ptrdiff_t i, ptrdiff_t j, ptrdiff_t lanes) {
     const fs_tile *t = &w->tile;
     ptrdiff_t class = t->first_class + (w->across ? i : j);
     c->index = (w->across ? (words){0} : LANE_NUMBERS) + (word) class;
-    c->x = v_load(line_of(t->x, i) + j, lanes);
+    c->x = load(w, t->x, i, j, lanes);
     if (w->mode & READ_Y)
-        c->y = v_load(line_of(t->y, i) + j, lanes);
+        c->y = load(w, t->y, i, j, lanes);
     if (w->mode & READ_KEPT)
         c->earlier = c->kept = v_load(line_of(t->kept, i) + j, kept_lanes(w, lanes));
     if (w->mode & READ_CLASS_WEIGHT) {
@@ -142,6 +163,12 @@ INLINE bool prefetches(const walk *w, int stream) {
     return w->mode & PREFETCH || (w->across && w->mode & (stream ? WRITE_OUT : MAXIMUM));
 }
 
+enum { JUST_AHEAD = 1024 / sizeof(real) }; // This hides the L2 cache's delay from a long row.
+
+// These sweeps add a row's vectors one after another, however many are in flight. So a row has the
+// same sum whether or not it is overlapped, or has its absent end cut off.
+INLINE bool sums_in_order(const walk *w) { return w->mode & SHIFTED && !w->across; }
+
 // Takes n vectors from place j of line i: one from each row in flight or, with `one_row`, all from
 // the first. Loads come first and stores last, so that the n chains of arithmetic can interleave.
 INLINE void visit(const walk *w, flight *f, ptrdiff_t i, ptrdiff_t j, ptrdiff_t lanes, int n,
@@ -159,26 +186,31 @@ INLINE void visit(const walk *w, flight *f, ptrdiff_t i, ptrdiff_t j, ptrdiff_t 
     }
     UNROLLED (u, n) {
         if (w->mode & WRITE_OUT)
-            v_store(line_of(t->out, i + u * di) + j + u * dj, c[u].out, lanes);
+            store(w, t->out, i + u * di, j + u * dj, c[u].out, lanes);
         if (w->mode & WRITE_KEPT)
             v_store(line_of(t->kept, i + u * di) + j + u * dj, c[u].kept, kept_lanes(w, lanes));
         UNROLLED (a, 2)
             if (prefetches(w, a) && u * dj * SIZE % 64 == 0)
                 __builtin_prefetch(address(t->ahead[a], i + u * di, j + u * dj), 0, 2);
+        if (w->mode & OVERLAPPED && one_row && VECTOR_BYTES == 64) { // A vector is a cache line.
+            __builtin_prefetch(line_of(t->y, i) + j + u * dj + JUST_AHEAD);
+            if (w->mode & WRITE_OUT)
+                __builtin_prefetch(line_of(t->out, i) + j + u * dj + JUST_AHEAD);
+        }
+        vec *totals = f->total[one_row && sums_in_order(w) ? 0 : u];
         UNROLLED (k, w->count) {
-            vec total = combine(f->total[u][k], c[u].term[k], is_maximum(w, k));
-            f->total[u][k] = w->across || IS_WHOLE(lanes)
-                                 ? total
-                                 : v_select(v_first_lanes(lanes), total, f->total[u][k]);
+            vec total = combine(totals[k], c[u].term[k], is_maximum(w, k));
+            totals[k] = w->across || IS_WHOLE(lanes)
+                            ? total
+                            : v_select(v_first_lanes(lanes), total, totals[k]);
         }
     }
 }
 
 // As many as leave registers for the arithmetic.
-INLINE int in_flight(const walk *w) {
-    // These sum a row in one order, whether it is overlapped or has its absent end cut off.
-    if (w->mode & SHIFTED && !w->across)
-        return 1;
+INLINE int in_flight(const walk *w, bool one_row) {
+    if (sums_in_order(w))
+        return REGISTERS < 32 ? 1 : one_row ? IN_FLIGHT : IN_FLIGHT / 2;
     return w->count * IN_FLIGHT > REGISTERS / 2 ? IN_FLIGHT / 2 : IN_FLIGHT;
 }
 
@@ -193,35 +225,39 @@ INLINE void finish_line(const walk *w, flight *f, ptrdiff_t i, ptrdiff_t j, int 
 }
 
 INLINE void sweep_long_row(const walk *w, flight *f, ptrdiff_t i) {
-    const int n = in_flight(w);
+    const int n = in_flight(w, true), sums = sums_in_order(w) ? 1 : n;
     ptrdiff_t j = 0, length = w->tile.classes;
-    if (w->count == 0 && length >= CHUNK * LANES) { // aligning the stores changes no result here
+    // Where nothing is summed, aligning the stores changes no result.
+    if (w->count == 0 && stored_type(w) == REAL_TYPE && length >= CHUNK * LANES) {
         j = -(uintptr_t)line_of(w->tile.out, i) % VECTOR_BYTES / SIZE;
         visit(w, f, i, 0, j, 1, true);
     }
-    while (j + n * LANES <= length) {
+    while (j + LANES <= length) {
         flight chunk;
         take_off(w, &chunk, i, 1);
-        UNROLLED (u, n)
+        UNROLLED (u, sums)
             UNROLLED (k, w->count)
                 chunk.total[u][k] = neutral(w, k);
-        for (ptrdiff_t end = MIN(length, j + CHUNK * n * LANES); j + n * LANES <= end;
-             j += n * LANES)
+        const ptrdiff_t end = MIN(length, j + CHUNK * sums * LANES);
+        for (; j + n * LANES <= end; j += n * LANES)
             visit(w, &chunk, i, j, LANES, n, true);
+        for (; j + LANES <= end; j += LANES)
+            visit(w, &chunk, i, j, LANES, 1, true);
         UNROLLED (k, w->count) {
-            UNROLLED (u, n - 1)
+            UNROLLED (u, sums - 1)
                 chunk.total[0][k] =
                     combine(chunk.total[0][k], chunk.total[u + 1][k], is_maximum(w, k));
             f->total[0][k] = combine(f->total[0][k], chunk.total[0][k], is_maximum(w, k));
         }
     }
-    finish_line(w, f, i, j, 1);
+    if (j < length)
+        visit(w, f, i, j, length - j, 1, true);
 }
 
 // Lines are rows. The totals of LANES rows are reduced together.
 INLINE void sweep_along(const walk *w) {
     const fs_tile *t = &w->tile;
-    const int most = MIN(in_flight(w), LANES);
+    const int most = MIN(in_flight(w, false), LANES);
     FOR_ROWS (first, t) {
         int i = 0, n = MIN(LANES, t->rows - first);
         vec totals[MAX_TERMS][LANES];
@@ -271,7 +307,7 @@ enum { LONG_LINE = 1024, FEW_LINES = 4 };
 
 // Lines are classes, and each lane holds a row: nothing is reduced across lanes.
 INLINE void sweep_across(const walk *w) {
-    const int most = in_flight(w);
+    const int most = in_flight(w, false);
     const bool from_memory = w->tile.rows * SIZE >= LONG_LINE && w->tile.classes > CHUNK;
     const ptrdiff_t lines = from_memory ? FEW_LINES : CHUNK;
     for (ptrdiff_t first = 0; first < w->tile.classes; first += lines) {
@@ -290,7 +326,7 @@ INLINE void sweep(const fs_tile *t, step_function *step, int mode, int slot, int
     const vec rate = splat(t->options->rate), limit = splat(t->options->limit);
     const vec share = splat(t->options->smoothing / t->options->classes);
     const exp_rate exp_rate = make_exp_rate(t->options->rate);
-    if (t->across && !(mode & OVERLAPPED))
+    if (t->across && !(mode & (OVERLAPPED | FLOAT16 | BFLOAT16)))
         sweep_across(&(walk){step, mode, slot, count, true, *t, rate, limit, share, exp_rate});
     else
         sweep_along(&(walk){step, mode, slot, count, false, *t, rate, limit, share, exp_rate});
@@ -299,5 +335,15 @@ INLINE void sweep(const fs_tile *t, step_function *step, int mode, int slot, int
 // Defines `name`_sweep from the step function `name`.
 #define SWEEP(name, mode, slot, count)                                                             \
     static void name##_sweep(const fs_tile *t) { sweep(t, name, mode, slot, count); }
+// The same, for an operation that `takes_halves`.
+#define SWEEP_OF_HALVES(name, mode, slot, count)                                                   \
+    static void name##_sweep(const fs_tile *t) {                                                   \
+        if (FS_BITS == 64 || t->type == REAL_TYPE)                                                 \
+            sweep(t, name, mode, slot, count);                                                     \
+        else if (t->type == FS_F16)                                                                \
+            sweep(t, name, mode | FLOAT16, slot, count);                                           \
+        else                                                                                       \
+            sweep(t, name, mode | BFLOAT16, slot, count);                                          \
+    }
 #define STEP(name) INLINE void name(cell *c, UNUSED const row *r, UNUSED int mode)
 #define UNUSED __attribute__((unused))

@@ -1,13 +1,18 @@
 // Products with the Jacobians of softmax and log_softmax. x is the forward result, y the gradient.
+// The first has so little arithmetic that converting half precision in buffers would double its
+// time.
 
 STEP(expectation) { c->term[0] = c->x * c->y; }
-SWEEP(expectation, READ_Y, FS_RESULT, 1)
+SWEEP_OF_HALVES(expectation, READ_Y, FS_RESULT, 1)
 
 STEP(softmax_backward) { c->out = c->x * r->rate * (c->y - r->stat[FS_RESULT]); }
-SWEEP(softmax_backward, READ_Y | WRITE_OUT, 0, 0)
+SWEEP_OF_HALVES(softmax_backward, READ_Y | WRITE_OUT, 0, 0)
 
 #define SOFTMAX_BACKWARD_OP                                                                        \
-    {{{expectation_sweep, NULL, FS_RESULT, 1}, {softmax_backward_sweep}}, 2, .cost = 2}
+    {{{expectation_sweep, NULL, FS_RESULT, 1}, {softmax_backward_sweep}},                          \
+     2,                                                                                            \
+     .takes_halves = true,                                                                         \
+     .cost = 2}
 
 STEP(sum_y) { c->term[0] = c->y; }
 SWEEP(sum_y, READ_Y, FS_RESULT, 1)
