@@ -1,6 +1,7 @@
 """Cross-entropy of a linear layer, without ever holding its logits."""
 
 import math
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,35 @@ from ._losses import Target, rounded
 from ._passes import linear_loss
 
 Array = NDArray[Any]
+ARGUMENTS = ("x", "weight", "bias")
+
+
+def checked_target(x: Array, weight: Array, wide: bool, target: ArrayLike, *options: Any) -> Target:
+    """The target for this layer's logits, which are in float64 if `wide`."""
+    zero = np.float64(0) if wide else np.float32(0)
+    logits = np.broadcast_to(zero, (*x.shape[:-1], len(weight)))  # Only its shape and type count.
+    return Target(logits, target, -1, *options)
+
+
+def checked_linear_loss(
+    layer: Sequence[Any], target: Target, grads: Sequence[Any], dtype: np.dtype[Any], rounds: bool
+) -> Any:
+    """The loss in `dtype`, for callers that vouch for the arrays.
+
+    `layer` is x, the weight and the bias or None. `grads` has a contiguous array to fill for each,
+    or None. `rounds` allows products in bfloat16.
+    """
+    (x, w, b), (grad_x, grad_w, grad_b) = layer, grads
+    shape = math.prod(x.shape[:-1]), x.shape[-1]
+    matrix, losses = x.reshape(shape), None if target.reduces else np.zeros(shape[0], dtype)
+    grad_x = None if grad_x is None else grad_x.reshape(shape)
+    total = linear_loss(Features(matrix), w, b, target, rounds, losses, grad_x, grad_w, grad_b)
+    # NaN or infinity in a row that counts makes the total NaN. In an ignored row that is not
+    # skipped it spoils only grad_w, as 0 * NaN, and does so for every class, so the first shows it.
+    if grad_w is not None and not math.isnan(total) and not np.isfinite(grad_w[:1]).all():
+        finite = np.where(np.isfinite(matrix), matrix, matrix.dtype.type(0))
+        linear_loss(Features(finite), w, b, target, rounds, None, None, grad_w, None)
+    return rounded(total, dtype) if losses is None else losses.reshape(x.shape[:-1])[()]
 
 
 def _evaluate(
@@ -19,8 +49,8 @@ def _evaluate(
     weight: ArrayLike,
     target: ArrayLike,
     bias: ArrayLike | None,
+    wrt: Collection[str],
     *options: Any,
-    grad: bool,
 ) -> tuple[Any, ...]:
     inputs, w = floats(x, "x", 0), floats(weight, "weight", 0)
     b = None if bias is None else floats(bias, "bias", -np.inf)
@@ -29,38 +59,19 @@ def _evaluate(
             f"x has shape {inputs.shape} and weight has shape {w.shape}; "
             "expected (..., features) and (classes, features)"
         )
-    (q, d), rows = w.shape, inputs.shape[:-1]
-    if b is not None and b.shape != (q,):
-        raise ValueError(f"bias has shape {b.shape}; expected one entry per class, ({q},)")
-    dtypes = {a.dtype for a in (inputs, w, b) if a is not None}
-    common = np.dtype(np.float64 if np.dtype(np.float64) in dtypes else np.float32)
-    dtype = dtypes.pop() if len(dtypes) == 1 else common
-    logits = np.broadcast_to(common.type(0), (*rows, q))  # Only its shape and type count.
-    checked = Target(logits, target, -1, *options)
-    working = np.float64 if checked.wide else np.float32
-
-    n = math.prod(rows)
-    losses = None if checked.reduces else np.zeros(n, dtype)
-    grad_x = (np.empty if q else np.zeros)((n, d), working) if grad else None
-
-    def run(matrix: Array) -> tuple[float, Array]:
-        if not (n and q):
-            return 0.0, np.zeros(q * (d + 1), working)
-        return linear_loss(Features(matrix), w.T, b, checked, working, losses, grad_x)
-
-    matrix = inputs.reshape(n, d)
-    total, sums = run(matrix)
-    loss = rounded(total, dtype) if losses is None else losses.reshape(rows)[()]
-    if grad_x is None:
-        return (loss,)
-    with np.errstate(all="ignore"):
-        # NaN or infinity in a row that counts makes the total NaN. In an ignored row it spoils
-        # only the sums, as 0 * NaN, and does so for every class, so the first class shows it.
-        if not math.isnan(total) and not np.isfinite(sums[:d]).all():
-            sums = run(np.where(np.isfinite(matrix), matrix, matrix.dtype.type(0)))[1]
-        grads = grad_x.reshape(inputs.shape), sums[: q * d].reshape(q, d), sums[q * d :]
-        grad_x, grad_w, grad_b = (g.astype(dtype, copy=False) for g in grads)
-    return loss, grad_x, grad_w, None if b is None else grad_b
+    if b is not None and b.shape != w.shape[:1]:
+        raise ValueError(f"bias has shape {b.shape}; expected one entry per class, {w.shape[:1]}")
+    layer = inputs, w, b
+    dtypes = {a.dtype for a in layer if a is not None}
+    wide = np.dtype(np.float64) in dtypes
+    dtype = dtypes.pop() if len(dtypes) == 1 else np.dtype(np.float64 if wide else np.float32)
+    checked = checked_target(inputs, w, wide, target, *options)
+    grads = [
+        np.empty(a.shape, dtype) if a is not None and name in wrt else None
+        for name, a in zip(ARGUMENTS, layer, strict=True)
+    ]
+    rounds = dtype.type.__name__ == "bfloat16"
+    return checked_linear_loss(layer, checked, grads, dtype, rounds), *grads
 
 
 def linear_cross_entropy(
@@ -74,6 +85,8 @@ def linear_cross_entropy(
     class_weight: ArrayLike | None = None,
     ignore_index: int = -100,
     label_smoothing: float = 0.0,
+    softcap: float | None = None,
+    z_loss: float = 0.0,
 ) -> Any:
     """Return ``cross_entropy(x @ weight.T + bias, target)``, a block of rows at a time.
 
@@ -84,7 +97,7 @@ def linear_cross_entropy(
     target : array_like of shape (...) or (..., classes)
         Class indices or soft labels.
     bias : array_like of shape (classes,), optional
-    reduction, sample_weight, class_weight, ignore_index, label_smoothing
+    reduction, sample_weight, class_weight, ignore_index, label_smoothing, softcap, z_loss
         As in `cross_entropy`.
 
     Returns
@@ -96,8 +109,8 @@ def linear_cross_entropy(
     >>> linear_cross_entropy([[1.0, 1.0]], [[1.0, 0.0], [0.0, 1.0]], [0]).round(4)
     np.float64(0.6931)
     """
-    options = reduction, sample_weight, class_weight, ignore_index, label_smoothing
-    return _evaluate(x, weight, target, bias, *options, grad=False)[0]
+    options = reduction, sample_weight, class_weight, ignore_index, label_smoothing, softcap, z_loss
+    return _evaluate(x, weight, target, bias, (), *options)[0]
 
 
 def linear_cross_entropy_grad(
@@ -111,19 +124,27 @@ def linear_cross_entropy_grad(
     class_weight: ArrayLike | None = None,
     ignore_index: int = -100,
     label_smoothing: float = 0.0,
-) -> tuple[Any, Array, Array, Array | None]:
+    softcap: float | None = None,
+    z_loss: float = 0.0,
+    wrt: str | Collection[str] = ARGUMENTS,
+) -> tuple[Any, Any, Any, Any]:
     """Return `linear_cross_entropy` and its gradients.
 
     Parameters
     ----------
-    x, weight, target, bias, reduction, sample_weight, class_weight, ignore_index, label_smoothing
+    x, weight, target, bias
         As in `linear_cross_entropy`.
+    reduction, sample_weight, class_weight, ignore_index, label_smoothing, softcap, z_loss
+        As in `cross_entropy`.
+    wrt : str or collection of str
+        Which of "x", "weight" and "bias" need a gradient. The others cost nothing.
 
     Returns
     -------
     loss : scalar or ndarray
     grad_x, grad_weight, grad_bias : ndarray
-        Of the reduced loss, or of the sum of the rows' losses. `grad_bias` is None without a bias.
+        Of the reduced loss, or of the sum of the rows' losses. One that is not in `wrt` is None,
+        and so is `grad_bias` without a bias.
 
     Examples
     --------
@@ -132,5 +153,8 @@ def linear_cross_entropy_grad(
     array([[-1.],
            [ 1.]])
     """
-    options = reduction, sample_weight, class_weight, ignore_index, label_smoothing
-    return _evaluate(x, weight, target, bias, *options, grad=True)
+    options = reduction, sample_weight, class_weight, ignore_index, label_smoothing, softcap, z_loss
+    names = [wrt] if isinstance(wrt, str) else list(wrt)
+    if not all(name in ARGUMENTS for name in names):
+        raise ValueError(f"wrt must hold names from {ARGUMENTS}, got {wrt!r}")
+    return _evaluate(x, weight, target, bias, names, *options)

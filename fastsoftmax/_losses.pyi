@@ -4,11 +4,18 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 class Target:
     reduces: bool
+    has_weight: bool
     wide: bool
     def __init__(
         self, logits: NDArray[Any], target: ArrayLike, axis: int, *options: Any
     ) -> None: ...
+    def weigh_rows(self, factors: NDArray[Any]) -> None: ...
 
+class LabelError(ValueError, IndexError): ...
+
+def checked_loss(
+    logits: NDArray[Any], axis: int, target: Target, gradient: NDArray[Any] | None, dtype: DTypeLike
+) -> Any: ...
 def rounded(loss: float, dtype: DTypeLike) -> Any: ...
 def cross_entropy(
     logits: ArrayLike,
@@ -21,6 +28,8 @@ def cross_entropy(
     class_weight: ArrayLike | None = None,
     ignore_index: int = -100,
     label_smoothing: float = 0.0,
+    softcap: float | None = None,
+    z_loss: float = 0.0,
 ) -> Any: ...
 def cross_entropy_grad(
     logits: ArrayLike,
@@ -33,4 +42,6 @@ def cross_entropy_grad(
     class_weight: ArrayLike | None = None,
     ignore_index: int = -100,
     label_smoothing: float = 0.0,
+    softcap: float | None = None,
+    z_loss: float = 0.0,
 ) -> tuple[Any, NDArray[Any]]: ...

@@ -82,10 +82,12 @@ def linear_loss(
     w: _Array,
     b: _Array | None,
     target: Target,
-    dtype: DTypeLike,
+    rounds: bool,
     losses: _Array | None,
     grad_x: _Array | None,
-) -> tuple[float, _Array]: ...
+    grad_w: _Array | None,
+    grad_b: _Array | None,
+) -> float: ...
 def column_sums(
     features: Features, factors: _Array, squares: bool, fortran: bool = False
 ) -> _Array: ...

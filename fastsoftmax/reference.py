@@ -3,6 +3,7 @@
 They compute in the type that they are given, long double included, and check nothing.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -158,7 +159,7 @@ def log_softmax_backward(
 
 
 def _loss(
-    log_p: Array,
+    logits: Array,
     target: ArrayLike,
     axis: int,
     with_grad: bool,
@@ -167,7 +168,13 @@ def _loss(
     class_weight: ArrayLike | None = None,
     ignore_index: int = -100,
     label_smoothing: float = 0.0,
+    softcap: float | None = None,
+    z_loss: float = 0.0,
 ) -> tuple[Any, Any]:
+    capped = logits
+    if softcap is not None:
+        capped = np.where(logits == -np.inf, logits, softcap * np.tanh(logits / softcap))
+    log_p = log_softmax(capped, axis)
     y, dtype, q = np.asarray(target), log_p.dtype, log_p.shape[axis]
     log_p, soft = log_p.swapaxes(axis, -1), y.shape == log_p.shape
 
@@ -188,7 +195,7 @@ def _loss(
         scale = 1 / mass.sum() if mass.any() else 0
         s, mass = s * scale, mass * scale
 
-    grad = np.exp(log_p) if with_grad else None
+    grad, row_weight = np.exp(log_p) if with_grad else None, mass
     if soft or label_smoothing:
         y = y if soft else (labels == np.arange(q)).astype(dtype)
         t = s * w * ((1 - label_smoothing) * y + label_smoothing * y.sum(-1, keepdims=True) / q)
@@ -200,7 +207,17 @@ def _loss(
         if grad is not None:
             np.put_along_axis(grad, labels, np.take_along_axis(grad, labels, -1) - 1, -1)
             grad *= mass
+    if z_loss:
+        normaliser = per_row(logsumexp(capped, axis))
+        pull = _times(z_loss * row_weight, normaliser)
+        losses = losses + _times(pull, normaliser)
+        if grad is not None:
+            grad += 2 * pull * np.exp(log_p)
     if grad is not None:
+        if softcap is not None:
+            grad /= (
+                np.cosh(np.where(logits == -np.inf, 0, logits) / softcap).swapaxes(axis, -1) ** 2
+            )
         grad[mass[..., 0] == 0] = 0
         grad = grad.swapaxes(axis, -1)
     return losses.swapaxes(axis, -1).squeeze(axis) if reduction == "none" else losses.sum(), grad
@@ -220,14 +237,15 @@ def cross_entropy(
     **options: Any,
 ) -> Any:
     """The twin of `fastsoftmax.cross_entropy`."""
-    return _loss(_log_probs(logits, axis, from_logits), target, axis, False, **options)[0]
+    x = np.asarray(logits) if from_logits else _log_probs(logits, axis, False)
+    return _loss(x, target, axis, False, **options)[0]
 
 
 def cross_entropy_grad(
     logits: ArrayLike, target: ArrayLike, axis: int = -1, **options: Any
 ) -> tuple[Any, Array]:
     """The twin of `fastsoftmax.cross_entropy_grad`."""
-    return _loss(log_softmax(logits, axis), target, axis, True, **options)
+    return _loss(np.asarray(logits), target, axis, True, **options)
 
 
 def linear_cross_entropy(
@@ -238,11 +256,18 @@ def linear_cross_entropy(
 
 
 def linear_cross_entropy_grad(
-    x: Array, weight: Array, target: ArrayLike, *, bias: Array | None = None, **options: Any
-) -> tuple[Any, Array, Array, Array | None]:
+    x: Array,
+    weight: Array,
+    target: ArrayLike,
+    *,
+    bias: Array | None = None,
+    wrt: Collection[str] = ("x", "weight", "bias"),
+    **options: Any,
+) -> tuple[Any, ...]:
     """The twin of `fastsoftmax.linear_cross_entropy_grad`, for two-dimensional `x`."""
     loss, r = cross_entropy_grad(x @ weight.T + (0 if bias is None else bias), target, **options)
-    return loss, r @ weight, r.T @ x, None if bias is None else r.sum(0)
+    grads = {"x": r @ weight, "weight": r.T @ x, "bias": None if bias is None else r.sum(0)}
+    return loss, *(grad if name in wrt else None for name, grad in grads.items())
 
 
 def entropy(

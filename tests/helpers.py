@@ -128,6 +128,7 @@ def twin(name, *args, **options):
         flat = function(np.zeros_like(args[0]), *args[1:], **options)[1]
         flat = flat if flat.shape[axis] > 1 else np.array(0.25)
         soft = np.shape(args[1]) == args[0].shape or options.get("label_smoothing")
+        soft = soft or options.get("z_loss")
         return [(result[0], 0), (result[1], abs(flat).max(initial=0) * 4 if soft else 0)]
     return [(result, 1e-3 if name == "kl_divergence" else 0)]
 
@@ -189,6 +190,8 @@ def arguments(name, shape, dtype, rng, axis=-1, rich=False):
     options |= maybe(class_weight=rng.random(q).round(1))
     if name == "cross_entropy":
         options |= maybe(from_logits=False)
+    if "from_logits" not in options:
+        options |= maybe(softcap=4.0, z_loss=0.01)
     labels = np.where(
         rng.random(rows) < (0.9 if q else 0), rng.integers(max(q, 1), size=rows), -100
     )

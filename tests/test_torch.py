@@ -14,6 +14,24 @@ def seeded():
     torch.manual_seed(0)
 
 
+class Theirs:
+    """PyTorch's functions, with softcap and z_loss as a user would write them for class indices."""
+
+    softmax, log_softmax, logsumexp = F.softmax, F.log_softmax, torch.logsumexp
+
+    @staticmethod
+    def cross_entropy(x, y, softcap=None, z_loss=0.0, **options):
+        x = softcap * torch.tanh(x / softcap) if softcap else x
+        loss = F.cross_entropy(x, y, **options)
+        options.pop("label_smoothing", None)
+        squares = x.logsumexp(min(x.ndim - 1, 1), keepdim=True).square().expand_as(x)
+        return loss + z_loss * F.nll_loss(-squares, y, **options) if z_loss else loss
+
+    @staticmethod
+    def linear_cross_entropy(x, w, y, linear_bias=None, **options):
+        return Theirs.cross_entropy(F.linear(x, w, linear_bias), y, **options)
+
+
 def compare(name, inputs, *rest, **options):
     """Values and gradients against PyTorch in float64, through our own autograd node."""
     before, dtype = [t.clone() for t in inputs], inputs[0].dtype
@@ -29,7 +47,9 @@ def compare(name, inputs, *rest, **options):
 
     results = run(ours, lambda t: t)
     assert isinstance(results[0].grad_fn, torch.autograd.function.BackwardCFunction)
-    expected = run(F, lambda t: t.double() if torch.is_tensor(t) and t.is_floating_point() else t)
+    expected = run(
+        Theirs, lambda t: t.double() if torch.is_tensor(t) and t.is_floating_point() else t
+    )
     for result, value in zip(results, expected, strict=True):
         assert result.dtype == dtype
         atol = TOLERANCE[dtype] * value.abs().max().item()
@@ -37,12 +57,15 @@ def compare(name, inputs, *rest, **options):
     assert all(map(torch.equal, inputs, before))
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", sorted(set(ours.__all__) - {"logsumexp"}))
 def test_signatures(name):
-    mine, theirs = (inspect.signature(getattr(m, name)).parameters.values() for m in (ours, F))
-    assert [(p.name, p.default, p.kind) for p in mine] == [
-        (p.name, p.default, p.kind) for p in theirs
-    ]
+    def signature(module):
+        parameters = inspect.signature(getattr(module, name)).parameters.values()
+        return [(p.name, p.default, p.kind) for p in parameters]
+
+    added = [p for p in signature(ours) if p[0] in ("softcap", "z_loss")]
+    assert signature(ours) == signature(F if name.islower() else torch.nn) + added
+    assert len(added) == 2 * ("entropy" in name.lower())
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
@@ -56,6 +79,18 @@ def test_softmax(name, dtype):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
+def test_logsumexp(dtype):
+    x = torch.randn(5, 20, 7).to(dtype).transpose(0, 2)
+    for dim in 0, -1, (0, 2), [2, 1, 0]:
+        compare("logsumexp", [x], dim, keepdim=True)
+        torch.testing.assert_close(
+            ours.logsumexp(x, dim), torch.logsumexp(x.double(), dim).to(dtype)
+        )
+    with pytest.raises(RuntimeError, match="multiple times"):
+        ours.logsumexp(x, (0, -3))
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
 @pytest.mark.parametrize("soft", [False, True])
 def test_losses(soft, reduction, dtype):
@@ -65,7 +100,9 @@ def test_losses(soft, reduction, dtype):
     rich = {"weight": torch.rand(9).to(dtype), "label_smoothing": 0.2} | (
         {} if soft else {"ignore_index": 2}
     )
-    for options in {"reduction": reduction}, {"reduction": reduction, **rich}:
+    stabilised = rich | {"softcap": 2.0, "z_loss": 0.0 if soft else 0.1}
+    for options in {}, rich, stabilised:
+        options = options | {"reduction": reduction}
         for shape in (30, 9), (4, 9, 5):
             compare("cross_entropy", [torch.randn(shape).to(dtype)], target(shape), **options)
         layer = [torch.randn(shape).to(dtype) for shape in [(30, 6), (9, 6), (9,)]]
@@ -95,13 +132,28 @@ def test_first_and_second_derivatives():
     for function, inputs in [
         (lambda x: ours.softmax(x, 1), [x]),
         (lambda x: ours.log_softmax(x, 0), [x]),
+        (lambda x: ours.logsumexp(x, 1), [x]),
         (lambda x: ours.cross_entropy(x, y), [x]),
+        (
+            lambda x: ours.cross_entropy(x, y, w[0].detach().abs(), None, 2, label_smoothing=0.3),
+            [x],
+        ),
+        (lambda x: ours.cross_entropy(x, w.detach().abs(), label_smoothing=0.3), [x]),
+        (lambda x: ours.cross_entropy(x, w.detach().abs(), softcap=1.0, z_loss=0.2), [x]),
+        (lambda x: ours.cross_entropy(x, y, softcap=1.0, z_loss=0.2, reduction="none"), [x]),
+        (lambda x, w: ours.linear_cross_entropy(x, w, y, softcap=1.0, z_loss=0.2), [x, w]),
+        (
+            lambda x, w: ours.linear_cross_entropy(x, w, y, linear_bias=w[:, 0], reduction="none"),
+            [x, w],
+        ),
         (lambda x: ours.cross_entropy(x, y, reduction="none"), [x]),
         (lambda x, p: ours.cross_entropy(x, p), [x, w]),
         (lambda x, w: ours.linear_cross_entropy(x, w, y), [x, w]),
         (lambda x: ours.linear_cross_entropy(x, x, y), [x]),
     ]:
-        assert torch.autograd.gradcheck(function, inputs, check_batched_grad=True)
+        assert torch.autograd.gradcheck(
+            function, inputs, check_batched_grad=True, check_forward_ad=True
+        )
         assert torch.autograd.gradgradcheck(function, inputs)
 
 
@@ -123,13 +175,70 @@ def test_an_infinite_factor_on_an_ignored_row():
     torch.testing.assert_close(*(torch.autograd.grad(loss, x) for loss in losses))
 
 
+def test_negative_weights_and_labels_are_as_in_pytorch():
+    x, w, y = torch.randn(6, 3), torch.randn(3, 3), torch.tensor([0, 2, 1, 1, 0, -100])
+    for target, options in (y, {"weight": torch.tensor([2, -1, 0.5])}), (torch.randn(6, 3), {}):
+        compare("cross_entropy", [x], target, **options)
+        compare("linear_cross_entropy", [x, w], target, **options)
+
+
+@pytest.mark.parametrize("retain", [False, True])
+def test_a_large_gradient_is_handed_over_only_once(retain):
+    x, y = torch.randn(300, 200, requires_grad=True), torch.randint(200, (300,))
+    (expected,), loss = torch.autograd.grad(F.cross_entropy(x, y), x), ours.cross_entropy(x, y)
+    for factor in [1, 3] * retain:
+        (grad,) = torch.autograd.grad(factor * loss, x, retain_graph=True)
+        torch.testing.assert_close(grad, factor * expected)
+        grad.zero_()
+    factors = torch.tensor([5.0, 2.0])
+    (grad,) = torch.autograd.grad(
+        loss, x, factors if retain else factors[0], is_grads_batched=retain
+    )
+    torch.testing.assert_close(grad[0] if retain else grad, 5 * expected)
+    assert not grad.requires_grad
+
+
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+def test_batch_and_time(reduction):
+    x, w, y = torch.randn(2, 5, 4), torch.randn(7, 4), torch.randint(7, (2, 5))
+    for target in y, F.one_hot(y, 7).float():
+        torch.testing.assert_close(
+            ours.linear_cross_entropy(x, w, target, reduction=reduction),
+            F.cross_entropy((x @ w.T).mT, y, reduction=reduction),
+        )
+    with pytest.raises(ValueError, match=r"target has shape \(5, 2\)"):
+        ours.linear_cross_entropy(x, w, y.T)
+
+
+def test_modules():
+    x, y, options = torch.randn(6, 4), torch.randint(4, (6,)), {"weight": torch.rand(4)}
+    for name, args, keywords, inputs in [
+        ("Softmax", [-1], {}, [x]),
+        ("LogSoftmax", [0], {}, [x]),
+        ("CrossEntropyLoss", [], options | {"label_smoothing": 0.1}, [x, y]),
+        ("LinearCrossEntropyLoss", [4, 4], options | {"bias": True, "ignore_index": 1}, [x, y]),
+        ("LinearCrossEntropyLoss", [4, 4], {"out_features": (1,), "bias": True}, [x, y[:, None]]),
+    ]:
+        mine, theirs = (getattr(module, name)(*args, **keywords) for module in (ours, torch.nn))
+        mine.load_state_dict(theirs.state_dict())
+        torch.testing.assert_close(mine(*inputs), theirs(*inputs))
+    options = {"softcap": 1.0, "z_loss": 0.5}
+    expected = Theirs.cross_entropy(x, y, **options)
+    torch.testing.assert_close(ours.CrossEntropyLoss(**options)(x, y), expected)
+    with pytest.raises(ValueError, match="softcap must be positive"):
+        ours.CrossEntropyLoss(softcap=0)(x, y)
+
+
 def test_what_is_left_to_pytorch():
     x, y = torch.randn(4, 3), torch.tensor([0, 2, 1, 1])
     assert ours.softmax(x.to("meta"), 1).device.type == "meta"
     assert ours.cross_entropy(x, torch.full((4,), -100)).isnan()
     torch.testing.assert_close(torch.vmap(lambda row: ours.softmax(row, 0))(x), F.softmax(x, 1))
-    with torch.autocast("cpu"):
-        assert ours.cross_entropy(x.bfloat16(), y).dtype == torch.float32
+    torch.testing.assert_close(
+        *(torch.func.hessian(lambda x, m=m: m.cross_entropy(x, y))(x) for m in (ours, F))
+    )
+    options = {"softcap": 3.0, "z_loss": 0.1}
+    assert ours.linear_cross_entropy(*(t.to("meta") for t in (x, x, y)), **options).is_meta
     with pytest.raises(IndexError, match="out of bounds"):
         ours.cross_entropy(x, y + 1)
     with pytest.raises(IndexError, match="out of range"):

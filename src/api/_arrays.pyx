@@ -4,6 +4,7 @@ import numpy as np
 
 from ._data.frames import frame_to_array, is_frame
 
+from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF, PyObject
 from libc.stdlib cimport labs
 from libc.string cimport memcmp, memset
@@ -11,15 +12,22 @@ from libc.string cimport memcmp, memset
 from ._batch cimport MASK, add_axis, run_batch, start_batch
 from ._isa cimport kernels_for
 from .kernels cimport FS_BF16, FS_BOOL, FS_F16, FS_F32, FS_F64, FS_I32, FS_I64
-from .tuning cimport KEEPS_THE_GIL
+from .tuning cimport HUGE_PAGES_BYTES, KEEPS_THE_GIL
 
 cnp.import_array()
+
+cdef extern from "runtime/platform.h":
+    void fs_prefer_huge_pages(char *memory, size_t size)
 
 cdef extern from "Python.h":
     Py_ssize_t PyNumber_AsSsize_t(object, PyObject *) except? -1
 
 cdef extern from "numpy/arrayobject.h":
-    # Both steal the reference to the dtype.
+    PyTypeObject PyArray_Type
+    # These steal the reference to the dtype.
+    cnp.ndarray PyArray_NewFromDescr(
+        PyTypeObject *, cnp.dtype, int, cnp.npy_intp *, cnp.npy_intp *, void *, int, PyObject *
+    )
     cnp.ndarray PyArray_NewLikeArray(cnp.ndarray, cnp.NPY_ORDER, cnp.dtype, int)
     cnp.ndarray PyArray_Empty(int, cnp.npy_intp *, cnp.dtype, int)
 
@@ -273,6 +281,24 @@ cdef int run(Call *call) except -1:
     if not done:
         raise MemoryError("no memory for the kernel's buffers")
     return 0
+
+
+def array_at(size_t address, shape, steps, cnp.dtype dtype, bint is_new):
+    """A view of another library's memory, which the caller keeps alive. Steps count entries."""
+    cdef cnp.npy_intp sizes[<int>MAX_AXES]
+    cdef cnp.npy_intp strides[<int>MAX_AXES]
+    cdef int ndim = len(shape)
+    if ndim > MAX_AXES:
+        raise ValueError(f"an array has {ndim} axes, and at most {MAX_AXES} are supported")
+    for i in range(ndim):
+        sizes[i], strides[i] = shape[i], <cnp.npy_intp>steps[i] * dtype.itemsize
+    Py_INCREF(dtype)
+    cdef cnp.ndarray array = PyArray_NewFromDescr(
+        &PyArray_Type, dtype, ndim, sizes, strides, <void *>address, cnp.NPY_ARRAY_WRITEABLE, NULL
+    )
+    if is_new and cnp.PyArray_NBYTES(array) >= HUGE_PAGES_BYTES:
+        fs_prefer_huge_pages(array.data, cnp.PyArray_NBYTES(array))
+    return array
 
 
 def floats(value, str name, double fill):

@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, isnan
 from libc.stdint cimport INT32_MAX
 
@@ -24,6 +25,10 @@ cnp.import_array()
 cdef double ORDINARY_MASS = 2.0**64
 # The normal range of float16, which is the narrowest type of a result.
 cdef double HALF_TINY = 2.0**-14, HALF_MAX = 65504
+
+
+class LabelError(ValueError, IndexError):
+    """A label out of bounds, which PyTorch's users know as an IndexError."""
 
 
 cdef inline bint is_ordinary(double weight) noexcept:
@@ -80,7 +85,7 @@ cdef class Target:
 
     def __cinit__(
         self, cnp.ndarray logits not None, target, axis, reduction, sample_weight,
-        class_weight, ignore_index, label_smoothing,
+        class_weight, ignore_index, label_smoothing, softcap, z_loss,
     ):
         if logits.ndim == 0:
             raise ValueError("logits must have a class axis, got a scalar")
@@ -92,6 +97,7 @@ cdef class Target:
             logits.shape[index + logits.ndim if index < 0 else index],
             reduction, ignore_index, label_smoothing,
         )
+        self.set_stabilisers(softcap, z_loss)
         if cnp.PyArray_SAMESHAPE(array, logits):
             self.soft = filled_floats(array if mask_of(target) is None else target, "target", 0)
         elif fits_rows(array, logits, class_axis):
@@ -120,7 +126,8 @@ cdef class Target:
                 mass = self.total_weight(class_axis)
             self.wide |= mass > 0
         self.options.scale = unit if reduction != "mean" else 1 / mass if mass else 0
-        if class_weight is not None and not self.wide:
+        self.has_weight = mass != 0
+        if class_weight is not None and self.row_type() == FS_F32:
             with np.errstate(under="ignore"):
                 self.class_weight = self.class_weight.astype(np.float32)
             self.options.class_weight = self.class_weight.data
@@ -138,6 +145,26 @@ cdef class Target:
         self.options.smoothing = as_number(label_smoothing, "label_smoothing")
         if not 0 <= self.options.smoothing <= 1:
             raise ValueError(f"label_smoothing must be from 0 to 1, got {label_smoothing!r}")
+
+    cdef set_stabilisers(self, softcap, z_loss):
+        if softcap is not None:
+            if not 0 < as_number(softcap, "softcap") < INFINITY:
+                raise ValueError(f"softcap must be positive and finite, or None, got {softcap!r}")
+            self.options.cap = max(<double>softcap, DBL_MIN)  # The kernels see no subnormals.
+        self.options.z_loss = as_number(z_loss, "z_loss")
+        if not 0 <= self.options.z_loss < INFINITY:
+            raise ValueError(f"z_loss must be finite and not negative, got {z_loss!r}")
+
+    cdef int row_type(self) noexcept:
+        """The type that the row kernel computes in."""
+        cdef bint odd_z_loss = self.options.z_loss and not is_ordinary(self.options.z_loss)
+        return FS_F64 if self.wide or self.options.cap or odd_z_loss else FS_F32
+
+    def weigh_rows(self, factors):
+        """Multiply each row's loss by a factor, of either sign."""
+        weights = 1.0 if self.weights is None else self.weights
+        with np.errstate(all="ignore"):
+            self.weights = np.asarray(factors.astype(np.float64) * weights)
 
     cdef double set_class_weight(self, cnp.ndarray weights) except -1:
         """Divide them by their largest, so that their sum cannot overflow, and return it."""
@@ -167,15 +194,16 @@ cdef class Target:
         else:
             start_call(&call, FS_LABEL_MASS, FS_F64, self.labels, 0)
         self.attach_rows(&call)
+        call.batch.options.cap = 0  # These are not logits.
         run(&call)
         if isnan(call.batch.total) and self.soft is not None:
             refuse_negative(self.soft, "target")
         elif isnan(call.batch.total):
             labels, ignored, classes = self.labels, self.options.ignore_index, self.options.classes
             wrong = np.extract(((labels < 0) | (labels >= classes)) & (labels != ignored), labels)
-            raise ValueError(
-                f"target holds the label {wrong[0]}; with {classes} classes, labels are from 0 to "
-                f"{classes - 1}, or ignore_index={ignored}"
+            raise LabelError(
+                f"target holds the label {wrong[0]}, which is out of bounds: with {classes} "
+                f"classes, labels are from 0 to {classes - 1}, or ignore_index={ignored}"
             )
         return call.batch.total
 
@@ -199,10 +227,12 @@ cdef tuple row_shape(logits, axis):
     return tuple(np.delete(logits.shape, axis).tolist())
 
 
-cdef object evaluate(int op, cnp.ndarray logits, axis, Target target, cnp.ndarray gradient):
+cdef object evaluate(
+    int op, cnp.ndarray logits, axis, Target target, cnp.ndarray gradient, cnp.dtype dtype
+):
     cdef Call call
     cdef cnp.ndarray losses = None
-    start_call(&call, op, FS_F64 if target.wide else FS_F32, logits, parse_axis(axis, logits.ndim))
+    start_call(&call, op, target.row_type(), logits, parse_axis(axis, logits.ndim))
     target.attach_rows(&call)
     attach(&call, X, logits, "logits")
     if target.soft is not None:
@@ -210,7 +240,7 @@ cdef object evaluate(int op, cnp.ndarray logits, axis, Target target, cnp.ndarra
     if gradient is not None:
         attach(&call, OUT, gradient, "out")
     if not target.reduces:
-        losses = new_results(&call, logits.descr, False)
+        losses = new_results(&call, dtype, False)
         attach(&call, RESULT, losses, "loss")
         if target.options.classes == 0:
             losses.fill(0)
@@ -218,13 +248,19 @@ cdef object evaluate(int op, cnp.ndarray logits, axis, Target target, cnp.ndarra
     if op == FS_LOSS_OF_PROBS and isnan(call.batch.total):
         refuse_negative(logits, "logits, with from_logits=False,")
     if losses is None:
-        return rounded(call.batch.total, logits.dtype)
+        return rounded(call.batch.total, dtype)
     return losses[()] if losses.ndim == 0 else losses
+
+
+def checked_loss(cnp.ndarray logits, axis, Target target, cnp.ndarray gradient, cnp.dtype dtype):
+    """The loss in `dtype`, for callers that vouch for the arrays. It fills any `gradient`."""
+    op = FS_LOSS if gradient is None else FS_LOSS_GRAD
+    return evaluate(op, logits, axis, target, gradient, dtype)
 
 
 def cross_entropy(
     logits, target, axis=-1, *, from_logits=True, reduction="mean", sample_weight=None,
-    class_weight=None, ignore_index=-100, label_smoothing=0.0,
+    class_weight=None, ignore_index=-100, label_smoothing=0.0, softcap=None, z_loss=0.0,
 ):
     """Return the cross-entropy ``-sum(class_weight * y * log_softmax(logits))``.
 
@@ -249,6 +285,10 @@ def cross_entropy(
         Rows with this label count for nothing, whatever they hold.
     label_smoothing : float
         ``e`` from 0 to 1, which turns ``y`` into ``(1 - e) y + e sum(y) / classes``.
+    softcap : float, optional
+        ``c``, which turns each logit ``o`` into ``c * tanh(o / c)`` first. ``-inf`` stays absent.
+    z_loss : float
+        ``z``, which adds ``z * logsumexp(logits) ** 2`` to each row's loss, with the row's weight.
 
     Returns
     -------
@@ -263,14 +303,16 @@ def cross_entropy(
     cdef cnp.ndarray x = filled_floats(logits, "logits", -INFINITY if from_logits else 0)
     checked = Target.__new__(
         Target, x, target, axis, reduction, sample_weight, class_weight, ignore_index,
-        label_smoothing,
+        label_smoothing, softcap, z_loss,
     )
-    return evaluate(FS_LOSS if from_logits else FS_LOSS_OF_PROBS, x, axis, checked, None)
+    if not from_logits and (softcap is not None or z_loss):
+        raise ValueError("softcap and z_loss apply to logits, and from_logits is False")
+    return evaluate(FS_LOSS if from_logits else FS_LOSS_OF_PROBS, x, axis, checked, None, x.descr)
 
 
 def cross_entropy_grad(
     logits, target, axis=-1, *, out=None, reduction="mean", sample_weight=None, class_weight=None,
-    ignore_index=-100, label_smoothing=0.0,
+    ignore_index=-100, label_smoothing=0.0, softcap=None, z_loss=0.0,
 ):
     """Return `cross_entropy` and its gradient with respect to the logits, in one pass.
 
@@ -278,6 +320,8 @@ def cross_entropy_grad(
     ----------
     logits, target, axis, reduction, sample_weight, class_weight, ignore_index, label_smoothing
         As in `cross_entropy`.
+    softcap, z_loss
+        Likewise. The gradient is for the logits before they are capped.
     out : ndarray, optional
         Receives the gradient. It may be `logits`.
 
@@ -296,8 +340,8 @@ def cross_entropy_grad(
     cdef cnp.ndarray x = filled_floats(logits, "logits", -INFINITY)
     cdef Target t = Target.__new__(
         Target, x, target, axis, reduction, sample_weight, class_weight, ignore_index,
-        label_smoothing,
+        label_smoothing, softcap, z_loss,
     )
     written = destination(out, x, x.descr, (x, t.labels, t.soft, t.weights), 1)
-    loss = evaluate(FS_LOSS_GRAD, x, axis, t, written)
+    loss = evaluate(FS_LOSS_GRAD, x, axis, t, written, x.descr)
     return loss, deliver(written, out)

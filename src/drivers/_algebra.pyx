@@ -46,7 +46,7 @@ def matmul(cnp.ndarray a not None, cnp.ndarray b not None):
     cdef const fs_kernels *kernels = kernels_of(c, c)
     cdef fs_product p = fs_product(
         c.shape[0], c.shape[1], a.shape[1], view_of(a), view_of(b), view_of(c), False, False,
-        NULL, 0,
+        NULL, 0, False,
     )
     cdef int team = team_size(product_time(kernels, <double>p.m * p.n * p.k))
     cdef Scratch scratch = borrow(team * FS_PRODUCT_SCRATCH)

@@ -128,6 +128,16 @@ cdef inline bint must_recentre(const Plan *p, fs_tile *t) noexcept nogil:
     return t.recentred
 
 
+cdef inline Py_ssize_t buffered(const Plan *p, const fs_tile *t) noexcept nogil:
+    """The entries in one of the tile's buffers, with the padding."""
+    return (t.classes if p.across else t.rows) * p.pitch
+
+
+cdef inline char *slopes(const Plan *p, const fs_tile *t) noexcept nogil:
+    """The third buffer holds the derivatives of capped logits."""
+    return <char *>t.x.data + 2 * p.buffer_bytes
+
+
 cdef void open_block(
     const Plan *p, Piece *piece, Py_ssize_t index, char *buffers, bint read, bint writes
 ) noexcept nogil:
@@ -149,6 +159,8 @@ cdef void open_block(
         read_biased(p, piece, buffers)
     elif read and p.staged[<int>X]:
         gather(p, piece, X, t.x, view(p, piece, MASK), p.batch.absent)
+    if read and p.batch.options.cap:
+        p.batch.kernels.cap(buffered(p, t), p.batch.options.cap, buffers, slopes(p, t))
     if read and p.staged[<int>Y]:
         gather(p, piece, Y, t.y, view(p, piece, MASK), 0)
 
@@ -156,11 +168,14 @@ cdef void open_block(
 cdef void close_block(const Plan *p, Piece *piece, bint refill) noexcept nogil:
     """Write the block out. Masked entries are already right, unless their row is NaN."""
     cdef fs_copy copy
+    cdef const fs_tile *t = &piece.tile
+    if p.batch.options.cap and p.staged[<int>OUT]:
+        p.batch.kernels.multiply(buffered(p, t), t.out.data, slopes(p, t), t.out.data)
     if p.staged[<int>OUT] or refill and piece.data[<int>OUT] != NULL:
         copy = copy_of(p, piece, OUT)
         if refill:
             copy.mask, copy.fill = view(p, piece, MASK), p.batch.fill
-        p.batch.kernels.scatter(&copy, piece.tile.out)
+        p.batch.kernels.scatter(&copy, t.out)
 
 
 cdef inline bint needs_refill(const Plan *p, const fs_tile *t) noexcept nogil:

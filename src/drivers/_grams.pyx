@@ -92,7 +92,7 @@ cdef void build_part(void *context, Py_ssize_t task, int worker) noexcept nogil:
                 scale(<float *>(x.data + i * x.line), d, sqrt(weights[at + i]))
             elif weights[at + i] != 1:
                 scale(<double *>(x.data + i * x.line), d, sqrt(weights[at + i]))
-        product = fs_product(d, d, depth, fs_flipped(x), x, gram, True, True, NULL, 0)
+        product = fs_product(d, d, depth, fs_flipped(x), x, gram, True, True, NULL, 0, False)
         b.kernels.product(&product, scratch)
         at += depth
 

@@ -24,17 +24,17 @@ from ._losses cimport Target
 from ._scratch cimport Scratch, borrow
 from ._team cimport Task, interruptible_for, parallel_for, team_size
 from .kernels cimport (
-    FS_ARGMAX, FS_CURVATURE_DIAGONAL, FS_CURVATURE_PRODUCT, FS_F32, FS_F64,
-    FS_LOSS, FS_LOSS_GRAD, FS_MAGNITUDES, FS_MAX_LANES, FS_OPS, FS_PLAIN, FS_PRODUCT_SCRATCH,
-    FS_SOFTMAX, FS_SQUARES, FS_WEIGH, ceil_div, default_options, fs_flipped, fs_kernels, fs_lines,
-    fs_op, fs_op_name, fs_options, fs_product, fs_range, fs_shifted, fs_size_of, fs_sparse, fs_view,
+    FS_ARGMAX, FS_CURVATURE_DIAGONAL, FS_CURVATURE_PRODUCT, FS_F32, FS_F64, FS_LOSS, FS_LOSS_GRAD,
+    FS_MAGNITUDES, FS_MAX_LANES, FS_OPS, FS_PLAIN, FS_PRODUCT_SCRATCH, FS_SOFTMAX, FS_SQUARES,
+    FS_WEIGH, ceil_div, default_options, fs_copy, fs_flipped, fs_kernels, fs_lines, fs_op,
+    fs_op_name, fs_options, fs_product, fs_range, fs_shifted, fs_size_of, fs_sparse, fs_view,
     no_view, padded, round_up,
 )
 from .tuning cimport (
     BLOCK_BYTES, DEEPEST_BLOCK, DEEPEST_SHARED_BLOCK, EVEN_TASKS, FEW_CLASSES, FEW_COLUMNS,
-    FEWEST_SLAB_ROWS, IDLE_OUTPUTS, INNER_DEPTH, LOGITS_BYTES, MAX_SLABS, OUTER_DEPTH,
-    ROW_BYTES_PER_NS, ROW_KERNEL_COST, SHARED_SPARSE_BYTES, SHARED_SPARSE_OUTPUTS, SHORTEST_SLAB,
-    SLABS_BYTES, SPARSE_DEPTH, SPARSE_ENTRY_COST, STINT,
+    FEWEST_LOGITS_BYTES, FEWEST_SLAB_ROWS, HEAD_BYTES, IDLE_OUTPUTS, INNER_DEPTH, LOGITS_BYTES,
+    MAX_SLABS, OUTER_DEPTH, PICKING_OUTPUTS, ROW_BYTES_PER_NS, ROW_KERNEL_COST, SHARED_SPARSE_BYTES,
+    SHARED_SPARSE_OUTPUTS, SHORTEST_SLAB, SLABS_BYTES, SPARSE_DEPTH, SPARSE_ENTRY_COST, STINT,
 )
 
 cnp.import_array()
@@ -43,6 +43,7 @@ include "pass.pxi"
 include "sparse.pxi"
 include "block.pxi"
 include "examples.pxi"
+include "head.pxi"
 
 Op = IntEnum("Op", {fs_op_name(op).decode(): op for op in range(FS_OPS)}, module=__name__)
 
@@ -74,29 +75,6 @@ def apply_layer(
     run_pass(&p)
     cdef Outcome *outcome = p.outcomes
     return not isnan(outcome.scores.high), max(outcome.entries.high, -outcome.entries.low)
-
-
-def linear_loss(
-    Features features not None, cnp.ndarray w not None, cnp.ndarray b, Target target not None,
-    dtype, cnp.ndarray losses, cnp.ndarray grad_x,
-):
-    """The cross-entropy of X w + b: its total, and its gradient in w and b if there is a `grad_x`.
-
-    That gradient is flat, with w's part in Fortran order. `losses` receives each row's loss.
-    """
-    cdef Pass p
-    cdef Py_ssize_t n = features.matrix.rows, classes = w.shape[1]
-    soft = None if target.soft is None else target.soft.reshape(n, classes)
-    labels = None if target.labels is None else target.labels.reshape(n)
-    weights = None if target.weights is None else np.broadcast_to(target.weights.reshape(-1), n)
-    start_pass(&p, features, dtype, classes, classes)
-    cdef Step *step = add_step(&p, FS_LOSS if grad_x is None else FS_LOSS_GRAD)
-    step.options, step.totals, step.results = target.options, True, view_of(losses)
-    step.w, step.b = view_of(w), fs_flipped(view_of(b))
-    step.y, step.labels, step.weights = view_of(soft), view_of(labels), view_of(weights)
-    p.sums, p.fortran, p.grad_x = NO_SUMS if grad_x is None else LINEAR, True, view_of(grad_x)
-    sums = run_pass(&p)
-    return p.outcomes[0].total, sums
 
 
 def column_sums(Features features not None, factors, bint squares, bint fortran=False):

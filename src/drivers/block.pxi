@@ -16,9 +16,10 @@ cdef inline int product(
     cdef Py_ssize_t share = 0
     if block.x.data in (a.data, b.data):
         share = min(block.ahead_share, block.ahead_bytes)
+    cdef bint rounds = p.head.rounds and a.data != p.ones
     multiply(
-        p.kernels, fs_product(m, n, k, a, b, c, add, False, block.ahead, share), block.scratch,
-        p.inner_team,
+        p.kernels, fs_product(m, n, k, a, b, c, add, False, block.ahead, share, rounds),
+        block.scratch, p.inner_team,
     )
     block.ahead += share
     block.ahead_bytes -= share
@@ -63,7 +64,7 @@ cdef int transposed_product(
 
 cdef int backward(const Pass *p, Block *block, fs_view r, fs_view total, bint add) except -1 nogil:
     """Add the block to the sums of any kind but PAIRS."""
-    cdef Py_ssize_t d = p.x.columns, m = p.outputs, size = p.kernels.size
+    cdef Py_ssize_t d = p.x.columns * (p.sums != INTERCEPTS), m = p.outputs, size = p.kernels.size
     cdef fs_view squares = total, sums = buffer_view(p, total.data + d * m * size, m, False)
     squares.data += (d + 1) * m * size
     if block.x.data == NULL and not add:
@@ -71,7 +72,9 @@ cdef int backward(const Pass *p, Block *block, fs_view r, fs_view total, bint ad
     if p.sums == MAGNITUDES:
         p.kernels.magnitudes(p.z_bytes // size, r.data)
     r = fs_shifted(r, 0, p.classes - m)
-    transposed_product(p, block, FS_MAGNITUDES if p.sums == MAGNITUDES else FS_PLAIN, r, total, add)
+    cdef int entries = FS_MAGNITUDES if p.sums == MAGNITUDES else FS_PLAIN
+    if p.sums != INTERCEPTS:
+        transposed_product(p, block, entries, r, total, add)
     if p.sums == MOMENTS:
         transposed_product(p, block, FS_SQUARES, r, squares, add)
     return product(p, block, sums, 1, m, buffer_view(p, p.ones, p.block, False), block.rows, r, add)
@@ -111,8 +114,8 @@ cdef int apply(const Pass *p, Block *block, const Step *step, fs_view *operands,
     """Run a row kernel on X, Y and OUT."""
     cdef Batch batch
     cdef Axis rows, classes
-    cdef bint float64_only = p.kernels.ops[step.op].count == 0
-    start_batch(&batch, kernels_for(FS_F64) if float64_only else p.kernels, step.op)
+    cdef bint wide = step.wide or p.kernels.ops[step.op].count == 0
+    start_batch(&batch, kernels_for(FS_F64) if wide else p.kernels, step.op)
     batch.options, batch.options.classes, batch.wants_total = step.options, p.classes, step.totals
     batch.interruptible = p.inner_team > 0
     memset(&rows, 0, sizeof(Axis))
@@ -209,6 +212,9 @@ cdef int run_slab(Pass *p, Py_ssize_t index, int worker) except -1 nogil:
         block.ahead_share = block.ahead_bytes // (1 + (p.sums != NO_SUMS))
         if p.staged:
             block.x = buffer_view(p, memory, p.x_pitch, p.transposed)
+        if p.head.places != NULL:
+            pick_rows(p, &block)
+        elif p.staged:
             copy_rows(p.kernels, &p.x, block.first, block.rows, p.x.centre, block.x)
         run_steps(p, &block, memory + p.x_bytes, &outcome, &r)
         add = p.first > 0 or number > start
@@ -216,10 +222,6 @@ cdef int run_slab(Pass *p, Py_ssize_t index, int worker) except -1 nogil:
             add_pairs(p, &block, r, total, add)
         elif p.sums != NO_SUMS:
             backward(p, &block, r, total, add)
-        if p.grad_x.data != NULL:
-            product(
-                p, &block, fs_shifted(p.grad_x, block.first, 0), block.rows, p.x.columns, r,
-                p.classes, fs_flipped(p.step[0].w), False,
-            )
+        add_head_gradients(p, &block, r, add)
     p.outcomes[index] = outcome
     return 0

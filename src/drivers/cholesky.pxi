@@ -23,7 +23,9 @@ cdef int factor_in_place(const fs_kernels *kernels, Py_ssize_t n, fs_view u, cha
         above, panel = fs_shifted(u, 0, top), fs_shifted(u, top, top)
         multiply(
             kernels,
-            fs_product(rows, n - top, top, fs_flipped(above), above, panel, True, False, NULL, 0),
+            fs_product(
+                rows, n - top, top, fs_flipped(above), above, panel, True, False, NULL, 0, False
+            ),
             scratch, team,
         )
         if not kernels.cholesky(rows, n - top, fs_lines(panel.data, u.line // u.step), scratch):

@@ -49,7 +49,9 @@ cdef void build_correction(void *context, Py_ssize_t k, int worker) noexcept nog
     for i in range(r):
         line = lines + i * c.pitch + c.offset
         c.kernels.multiply(d, line, scales, line)
-    cdef fs_product product = fs_product(r, r, d, a, fs_flipped(a), gram, False, True, NULL, 0)
+    cdef fs_product product = fs_product(
+        r, r, d, a, fs_flipped(a), gram, False, True, NULL, 0, False
+    )
     c.kernels.product(&product, scratch)
     for i in range(r):  # The kernel factors the negated matrix, and carries A along.
         line = lines + i * c.pitch

@@ -8,6 +8,7 @@
 # With R the last step's output and a last column of ones in X, a pass can sum:
 cdef enum Sums:
     NO_SUMS
+    INTERCEPTS  # the sums of R's columns alone
     LINEAR  # X' R
     MOMENTS  # X' R and then, without the ones, (X * X)' R
     MAGNITUDES  # |X|' |R|
@@ -31,12 +32,21 @@ cdef struct Step:
     const Matrix *sparse_y
     bint again
     bint totals  # whether the rows' results are summed
+    bint wide  # whether the kernel computes in float64, even if the pass does not
 
 
 cdef struct Outcome:
     double total
     fs_range entries, scores, outputs
     bint failed
+
+
+cdef struct Head:  # what only the loss of a linear layer asks for
+    const Py_ssize_t *places  # the rows of X and of grad_x that take part, or NULL for all
+    fs_view grad_x  # receives R w'
+    fs_view grad_w[2]  # A lone slab's X' R: the classes before `split`, and the rest.
+    Py_ssize_t split, reserved_bytes  # The second is the memory that they add.
+    bint rounds  # whether the products with X and w may round to bfloat16
 
 
 cdef struct Pass:
@@ -48,7 +58,7 @@ cdef struct Pass:
     int steps, measured
     Sums sums
     bint fortran  # the order of the sums
-    fs_view grad_x  # receives R w'
+    Head head
     # How it is done.
     bint few  # Each class has a line of the buffers, and each lane a row.
     bint staged, transposed  # whether, and how, a block of X is copied to a buffer
@@ -85,6 +95,12 @@ cdef Step *add_step(Pass *p, int op) noexcept:
     return step
 
 
+cdef inline bint is_roundabout(const Pass *p) noexcept nogil:
+    """Whether a block of grad_x, like that of X, has to pass through X's buffer."""
+    cdef fs_view grad_x = p.head.grad_x
+    return p.head.places != NULL or grad_x.data != NULL and grad_x.type != p.kernels.type
+
+
 cdef double choose_layouts(Pass *p) noexcept:
     """Choose how blocks lie in the buffers, and return a guess of the time per row."""
     cdef Py_ssize_t d = p.x.columns, size = p.kernels.size
@@ -94,10 +110,11 @@ cdef double choose_layouts(Pass *p) noexcept:
     p.few = p.outputs == 1 or p.sums == PAIRS or not sparse and p.classes < FEW_CLASSES
     p.staged = not sparse and (
         p.x.centre.data != NULL or p.sums >= MOMENTS or p.x.dense.type != p.kernels.type
-        or size not in (p.x.dense.line, p.x.dense.step)
+        or size not in (p.x.dense.line, p.x.dense.step) or is_roundabout(p)
         or p.few and p.outputs > 1 and d < FEW_COLUMNS // 2 and p.x.dense.step == size
     )
     p.transposed = p.sums == PAIRS or p.x.dense.line < p.x.dense.step or p.few and d < FEW_COLUMNS
+    p.transposed &= p.head.places == NULL
     p.buffers = p.steps + (p.step[0].sparse_y != NULL or p.step[1].sparse_y != NULL)
     if p.sums == PAIRS:
         work += p.total_bytes / 4
@@ -123,7 +140,8 @@ cdef void choose_blocks(Pass *p, double time) noexcept:
         most, p.block = 1, max(SHARED_SPARSE_BYTES // (size * p.buffers * p.classes), SPARSE_DEPTH)
     elif most < 2 or MAX_SLABS * p.block * p.classes * size > LOGITS_BYTES or n < FEWEST_SLAB_ROWS:
         most = 1
-        p.block = LOGITS_BYTES // (size * p.buffers * (p.classes + d + 2 * FS_MAX_LANES))
+        room = min(max(HEAD_BYTES - p.head.reserved_bytes, FEWEST_LOGITS_BYTES), LOGITS_BYTES)
+        p.block = room // (size * p.buffers * (p.classes + d + 2 * FS_MAX_LANES))
         p.block = max(1, min(p.block, DEEPEST_SHARED_BLOCK))
     p.slabs = 1
     while 2 * p.slabs <= min(most, n * time / SHORTEST_SLAB, max(2, n // p.block)):
@@ -133,7 +151,7 @@ cdef void choose_blocks(Pass *p, double time) noexcept:
         p.block = round_up(p.block, FS_MAX_LANES)
     p.slabs = min(p.slabs, ceil_div(n, p.block))
     if p.slabs > 1 and 0 < p.x.dense.step < p.x.dense.line <= 2 * d * fs_size_of(p.x.dense.type):
-        p.row_bytes = p.x.dense.line
+        p.row_bytes = p.x.dense.line if p.head.places == NULL else 0
     p.x_pitch = padded(p.block if p.transposed else d)
     p.x_bytes = p.staged * p.x_pitch * (d if p.transposed else p.block) * size
     p.z_pitch = padded(p.block if p.few else p.classes)
@@ -167,19 +185,35 @@ cdef int run_rounds(Pass *p, int team, double time) except -1:
     return 0
 
 
+cdef (Py_ssize_t, Py_ssize_t) shape_of_sums(const Pass *p) noexcept:
+    cdef Py_ssize_t d = p.x.columns
+    if p.sums == PAIRS:
+        return (d + 1) * (d + 2) // 2, p.classes * (p.classes - 1) // 2
+    if p.sums <= INTERCEPTS:
+        return p.sums == INTERCEPTS, p.outputs
+    return 2 * d + 1 if p.sums == MOMENTS else d + 1, p.outputs
+
+
+cdef double plan_pass(Pass *p) noexcept:
+    """Choose how the pass is done, and return a guess of its time per row."""
+    height, width = shape_of_sums(p)
+    p.total_bytes = height * width * p.kernels.size
+    cdef double time = choose_layouts(p)
+    choose_blocks(p, time)
+    return time
+
+
 cdef cnp.ndarray run_pass(Pass *p):
     """Run the steps on every row, and return the sums as one flat array.
 
     There must be a row and a class. Sparse rows need w in C order and in the kernels' type.
     """
-    cdef Py_ssize_t d = p.x.columns, height = d + 1, width = p.outputs
-    if p.sums == PAIRS:
-        height, width = (d + 1) * (d + 2) // 2, p.classes * (p.classes - 1) // 2
-    elif p.sums != LINEAR and p.sums != MAGNITUDES:
-        height = 2 * d + 1 if p.sums == MOMENTS else 0
-    p.total_bytes = height * width * p.kernels.size
-    cdef double time = choose_layouts(p)
-    choose_blocks(p, time)
+    return run_planned(p, plan_pass(p))
+
+
+cdef cnp.ndarray run_planned(Pass *p, double time):
+    cdef Py_ssize_t d = p.x.columns
+    height, width = shape_of_sums(p)
     cdef int team = team_size(time * p.x.rows)
     if p.slabs == 1:
         p.inner_team, team = team, 1
@@ -202,7 +236,7 @@ cdef cnp.ndarray run_pass(Pass *p):
     cdef fs_product add_copies = fs_product(
         1, height * width, p.slabs, fs_view(p.ones, 0, 0, p.kernels.type),
         buffer_view(p, copies, height * width, False), fs_flipped(view_of(total)), False, False,
-        NULL, 0,
+        NULL, 0, False,
     )
     if p.slabs > 1:
         with nogil:

@@ -134,7 +134,7 @@ cdef inline bint is_in_lines(const Plan *p, int operand) noexcept nogil:
 
 cdef void choose_type(Plan *p) noexcept nogil:
     cdef Batch *b = p.batch
-    if b.op.takes_halves and b.kernels.type == FS_F32 and not p.across and b.data[<int>MASK] == NULL:
+    if b.op.takes_halves and b.kernels.type == FS_F32 and not (p.across or b.data[<int>MASK]):
         p.type = b.types[<int>X]
         if is_in_lines(p, X) and is_in_lines(p, Y) and is_in_lines(p, OUT):
             return
@@ -171,6 +171,8 @@ cdef void choose_buffers(Plan *p) noexcept nogil:
             b.op.whole_rows or not is_in_lines(p, operand)
         )
     p.staged[<int>X] |= b.data[<int>MASK] != NULL or b.data[<int>BIAS] != NULL
+    if b.options.cap:
+        p.staged[<int>X], p.staged[<int>OUT] = True, b.data[<int>OUT] != NULL
     p.staged[<int>Y] |= b.data[<int>MASK] != NULL and b.data[<int>Y] != NULL
     p.pitch = round_up(length, FS_MAX_LANES)
     if p.pitch * size % 1024 == 0:  # or every line would fall on the same few cache sets
@@ -187,8 +189,10 @@ cdef void choose_buffers(Plan *p) noexcept nogil:
     p.buffers = 0
     if p.staged[<int>X] or p.staged[<int>OUT] or b.op.keeps and not p.kept_in_out:
         p.buffers = 1
-    if p.staged[<int>Y] or p.staged[<int>BIAS] or b.op.whole_rows:
-        p.buffers = 3 if b.op.whole_rows else 2
+    if p.staged[<int>Y] or p.staged[<int>BIAS]:
+        p.buffers = 2
+    if b.op.whole_rows or b.options.cap:
+        p.buffers = 3
     p.stats_pitch = padded(p.tiles.length + FS_MAX_LANES * (p.group > 0))
     p.stats_bytes = FS_SLOTS * p.stats_pitch * size
 

@@ -47,6 +47,8 @@ typedef struct {
     double scale;             // multiplies the row weights, or an entropy
     double limit;             // of the changes that the curvature product follows
     double smoothing;         // label smoothing
+    double cap;               // of the logits, or 0 for none: see cap.h
+    double z_loss;            // multiplies the square of a row's logsumexp
     double class_total;       // the sum of the class weights
     const void *class_weight; // of the table's type, or NULL
     int64_t classes, ignore_index;
@@ -97,12 +99,13 @@ typedef struct {
     bool add, upper;
     const char *ahead; // memory to prefetch meanwhile
     ptrdiff_t ahead_bytes;
+    bool rounds; // whether a and b may be rounded to bfloat16
 } fs_product;
 
 // The same product, as c' = b' a'.
 static inline fs_product fs_transposed(fs_product p) {
     return (fs_product){p.n,   p.m,   p.k,     fs_flipped(p.b), fs_flipped(p.a), fs_flipped(p.c),
-                        p.add, false, p.ahead, p.ahead_bytes};
+                        p.add, false, p.ahead, p.ahead_bytes,   p.rounds};
 }
 
 enum { FS_PRODUCT_SCRATCH = 640 * 1024 }; // bytes
@@ -141,6 +144,7 @@ typedef struct {
     void (*gather)(const fs_copy *, fs_lines to);
     void (*scatter)(const fs_copy *, fs_lines from);
     void (*add_bias)(const fs_tile *, fs_lines x, fs_view bias, fs_view mask);
+    void (*cap)(ptrdiff_t n, double limit, void *x, void *slopes); // in float64 only
     bool (*choose_origins)(const fs_tile *);
     ptrdiff_t (*present_classes)(const fs_tile *, fs_view mask);
     void (*fill_classes)(const fs_tile *, ptrdiff_t end, double value);

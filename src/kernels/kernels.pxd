@@ -33,7 +33,7 @@ cdef extern from "kernels/kernels.h" nogil:
         double fill
 
     ctypedef struct fs_options:
-        double rate, scale, limit, smoothing, class_total
+        double rate, scale, limit, smoothing, cap, z_loss, class_total
         double logit_rate, logit_rate_rest
         const void *class_weight
         int64_t classes, ignore_index
@@ -65,6 +65,7 @@ cdef extern from "kernels/kernels.h" nogil:
         bint add, upper
         const char *ahead
         Py_ssize_t ahead_bytes
+        bint rounds
 
     ctypedef struct fs_sparse:
         Py_ssize_t rows
@@ -93,6 +94,7 @@ cdef extern from "kernels/kernels.h" nogil:
         void (*gather)(const fs_copy *, fs_lines) noexcept nogil
         void (*scatter)(const fs_copy *, fs_lines) noexcept nogil
         void (*add_bias)(const fs_tile *, fs_lines, fs_view, fs_view) noexcept nogil
+        void (*cap)(Py_ssize_t, double, void *, void *) noexcept nogil
         bint (*choose_origins)(const fs_tile *) noexcept nogil
         Py_ssize_t (*present_classes)(const fs_tile *, fs_view) noexcept nogil
         void (*fill_classes)(const fs_tile *, Py_ssize_t, double) noexcept nogil
@@ -145,8 +147,8 @@ cdef inline fs_view no_view() noexcept nogil:
 
 cdef inline fs_options default_options() noexcept nogil:
     return fs_options(
-        rate=1, logit_rate=1, logit_rate_rest=0, scale=1, limit=INFINITY, smoothing=0,
-        class_total=0, class_weight=NULL, classes=1, ignore_index=-1,
+        rate=1, logit_rate=1, logit_rate_rest=0, scale=1, limit=INFINITY, smoothing=0, cap=0,
+        z_loss=0, class_total=0, class_weight=NULL, classes=1, ignore_index=-1,
     )
 
 

@@ -33,6 +33,7 @@ PRAGMA(GCC target("sse2" EACH_FEATURE(AND_NAME)))
 #include "core/shift.h"
 #include "core/stream.h"
 #include "core/trim.h"
+#include "linalg/pairs.h"
 #include "linalg/product.h"
 #include "linalg/sparse.h"
 #include "linalg/algebra.h"
@@ -43,6 +44,7 @@ PRAGMA(GCC target("sse2" EACH_FEATURE(AND_NAME)))
 #include "rows/entropy.h"
 #include "rows/curvature.h"
 #if FS_BITS == 64
+#include "core/cap.h"
 #include "rows/signed_logsumexp.h"
 #include "rows/mass.h"
 #include "rows/divergence.h"
@@ -67,6 +69,7 @@ const fs_kernels TABLE(ISA, FS_BITS) = {
     .lanes = LANES,
 #if FS_BITS == 64
     .ops = {FS_EACH_OP(LIST_OP) FS_EACH_FLOAT64_OP(LIST_OP)},
+    .cap = cap,
 #else
     .ops = {FS_EACH_OP(LIST_OP)},
     .sketch_product = sketch_product,

@@ -20,4 +20,5 @@ static inline bool cpu_has_f16c(void) {
 #define CPU_HAS_avx512dq __builtin_cpu_supports("avx512dq")
 #define CPU_HAS_avx512bw __builtin_cpu_supports("avx512bw")
 #define CPU_HAS_avx512vl __builtin_cpu_supports("avx512vl")
+#define CPU_HAS_avx512bf16 __builtin_cpu_supports("avx512bf16")
 #endif

@@ -1,7 +1,12 @@
-// What _team.pyx needs from the compiler and the system.
+// What the Cython modules need from the compiler and the system.
 #pragma once
 #include <stddef.h>
+#include <stdint.h>
 #include <time.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -24,6 +29,14 @@ static inline ptrdiff_t fs_fetch_add(ptrdiff_t *counter, ptrdiff_t amount) {
 
 static inline ptrdiff_t fs_peek(ptrdiff_t *counter) {
     return __atomic_load_n(counter, __ATOMIC_ACQUIRE);
+}
+
+// Small pages can take longer to fault in than a kernel takes to fill them.
+static inline void fs_prefer_huge_pages(char *memory, size_t size) {
+#ifdef __linux__
+    const size_t skipped = -(uintptr_t)memory % sysconf(_SC_PAGESIZE);
+    madvise(memory + skipped, size - skipped, MADV_HUGEPAGE);
+#endif
 }
 
 static inline double fs_nanoseconds(void) {

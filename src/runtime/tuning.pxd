@@ -10,6 +10,7 @@ cdef enum:
     LONGEST_REST = 2_000_000_000  # After this, the team is tried again however it fared.
     STINT = 30_000_000  # Work between looks for Ctrl-C. A slow CPU may take ten times the guess.
     MOST_SPARE_BYTES = 64 << 20  # Scratch kept between calls. Larger blocks pay for their faults.
+    HUGE_PAGES_BYTES = 4 << 20  # From this size, as in NumPy, a new result asks for huge pages.
 
     # ---- Tiles of a batch
     TILE_BYTES = 8 << 10  # Input, output and kept exponentials then share the L1 cache.
@@ -77,11 +78,14 @@ cdef enum:
     SHORTEST_SLAB = 10_000  # The time below which rows are not dealt to more slabs.
     FEWEST_SLAB_ROWS = 64  # With fewer rows, the team shares each product instead.
     LOGITS_BYTES = 96 << 20  # A block that the whole team shares.
+    HEAD_BYTES = 120 << 20  # That block, and the sums for a gradient in half precision.
+    FEWEST_LOGITS_BYTES = 40 << 20  # A smaller block would spend its time on reading the weight.
     DEEPEST_SHARED_BLOCK = 1024  # Rows of such a block.
     SHARED_SPARSE_BYTES = 2 << 20  # Its outputs, if it is sparse. They stay in the L3 cache.
     SHARED_SPARSE_OUTPUTS = 256  # With fewer, lines that move between cores cost more than copies.
     SPARSE_ENTRY_COST = 4  # A stored entry takes as long as this many dense ones.
     IDLE_OUTPUTS = 8  # Reading X takes as long as multiplying it by this many more outputs.
+    PICKING_OUTPUTS = 16  # Copying a row in, and its gradient out, takes as long as this many.
     ROW_KERNEL_COST = 200  # Multiplications that take as long as a class in the row kernels.
 
     # ---- Sketches

@@ -14,6 +14,19 @@
 #define v_to_float16(x) ((halves)_mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT))
 #define FLAG_BYTES(f) ((__m128i)(f))
 typedef __mmask16 mask;
+
+// AVX512-BF16, for linalg/pairs.h. As assembly, it can be used once the CPU is known to have it,
+// with no second build of every kernel.
+#define HAS_PAIRS CPU_HAS_avx512bf16
+INLINE vec v_dot_pairs(vec a, vec b, vec sum) {
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+INLINE halves v_to_bfloat16(vec x) {
+    __m256i rounded;
+    __asm__("vcvtneps2bf16 %1, %0" : "=v"(rounded) : "v"(x));
+    return (halves)rounded;
+}
 #else
 #define OP(name) _mm512_##name##_pd
 #define COMPARE _mm512_cmp_pd_mask

@@ -23,14 +23,22 @@ INLINE exp_rate make_exp_rate(double rate) {
     return (exp_rate){splat(hi), splat((rate * log2e - hi) + rate * log2e_rest)};
 }
 
+// rate * log2(e) * x = n + r, with n whole and |r| <= 1/2. `rounded` has n in its lowest bits.
+typedef struct {
+    vec rounded, n, r;
+} exponent_parts;
+
+INLINE exponent_parts split_exponent(vec x, exp_rate rate) {
+    vec rounded = v_fma(x, rate.hi, splat(ROUNDER)), n = rounded - ROUNDER;
+    return (exponent_parts){rounded, n, v_fma(x, rate.lo, v_product_minus(x, rate.hi, n))};
+}
+
 // exp(rate * x) for rate * x <= 88 (float64: 709). Exactly 1 at 0, NaN for NaN, and 0 where the
 // result would be subnormal. Relative error: at most 2.4e-7 in float32 and 6e-16 in float64.
 INLINE vec v_exp_at(vec x, exp_rate rate) {
-    // rate * log2(e) * x = n + r, with n whole and |r| <= 1/2.
-    vec rounded = v_fma(x, rate.hi, splat(ROUNDER)), n = rounded - ROUNDER;
-    vec r = v_fma(x, rate.lo, v_product_minus(x, rate.hi, n));
-    vec power = v_fma(POLYNOMIAL(EXP2_POLY, r), r, splat(1));
-    return v_keep(v_not_lt(n, splat(1 - EXPONENT_BIAS)), v_ldexp(power, n, rounded));
+    exponent_parts e = split_exponent(x, rate);
+    vec power = v_fma(POLYNOMIAL(EXP2_POLY, e.r), e.r, splat(1));
+    return v_keep(v_not_lt(e.n, splat(1 - EXPONENT_BIAS)), v_ldexp(power, e.n, e.rounded));
 }
 
 INLINE vec v_exp(vec x) { return v_exp_at(x, make_exp_rate(1)); }

@@ -14,7 +14,8 @@ enum {
     INNER_COLUMNS = 4,
     INNER_DEPTH = 4096 / sizeof(real),
 };
-_Static_assert((BLOCK_COLUMNS + BLOCK_ROWS) * DEPTH * sizeof(real) <= FS_PRODUCT_SCRATCH,
+_Static_assert((BLOCK_COLUMNS + MAX((int)BLOCK_ROWS, (int)PANEL)) * DEPTH * sizeof(real) <=
+                   FS_PRODUCT_SCRATCH,
                "scratch");
 
 // Spreads a prefetch over the steps of a product, two cache lines at most in each.
@@ -35,7 +36,7 @@ INLINE void fetch(stream *s) {
 
 // `rows` x `width` of c, where `vectors` cover the width. b is padded to whole vectors.
 INLINE void outer_tile(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width,
-                       bool add, stream ahead, int rows, int vectors) {
+                       bool add, stream ahead, int rows, int vectors, bool pairs) {
     vec sum[OUTER_ROWS][OUTER_VECTORS];
     UNROLLED (i, rows)
         UNROLLED (v, vectors) {
@@ -50,7 +51,8 @@ INLINE void outer_tile(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdi
         UNROLLED (i, rows) {
             vec left = splat(*(real *)address(a, i, k));
             UNROLLED (v, vectors)
-                sum[i][v] = v_fma(left, right[v], sum[i][v]);
+                sum[i][v] = pairs ? (vec)v_dot_pairs(left, right[v], sum[i][v])
+                                  : (vec)v_fma(left, right[v], sum[i][v]);
         }
     }
     UNROLLED (i, rows)
@@ -65,10 +67,12 @@ INLINE void outer_tile(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdi
 
 // Inlined, its loops would share the registers with all of `product`, and spill their pointers.
 APART void outer_any(fs_view a, fs_lines b, fs_lines c, ptrdiff_t depth, ptrdiff_t width, bool add,
-                     stream *ahead, int rows) {
+                     stream *ahead, int rows, bool pairs) {
     WITH_CONSTANT(r, rows, OUTER_ROWS,
                   WITH_CONSTANT(v, (width + LANES - 1) / LANES, OUTER_VECTORS,
-                                outer_tile(a, b, c, depth, width, add, *ahead, r, v)))
+                                MAY_HAVE_PAIRS && pairs
+                                    ? outer_tile(a, b, c, depth, width, add, *ahead, r, v, true)
+                                    : outer_tile(a, b, c, depth, width, add, *ahead, r, v, false)))
     ahead->next += 2 * depth * ahead->stride;
 }
 
@@ -83,38 +87,59 @@ INLINE int even_share(ptrdiff_t left, int most) {
     return left >= 2 * most ? most : left > most ? (left + 1) / 2 : left;
 }
 
-// Columns from `first` of c, and the `depth` terms from k.
-static void outer_block(const fs_product *p, ptrdiff_t first, ptrdiff_t k, ptrdiff_t depth,
+// `width` columns of b from j, as lines of whole vectors. They are copied to `room` if need be.
+INLINE fs_lines panel_of(const fs_product *p, ptrdiff_t k, ptrdiff_t terms, ptrdiff_t j,
+                         ptrdiff_t width, real *room, real *spare) {
+    const fs_lines copy = {room, (width + LANES - 1) / LANES * LANES};
+    fs_view b = fs_shifted(p->b, k, j);
+    if (MAY_HAVE_PAIRS && p->rounds) {
+        const bool transposed = b.line == fs_size_of(b.type);
+        b = fs_flipped(pair_up(fs_flipped(b), width, terms, transposed ? spare : room));
+        if (!transposed)
+            return copy;
+        terms = (terms + 1) / 2;
+    } else if (is_plain(b) && width % LANES == 0 && p->m <= BLOCK_ROWS) {
+        return lines_at(b, 0, 0); // It is used too little to be worth a compact copy.
+    }
+    for (ptrdiff_t i = 0; width % LANES && i < terms; i++)
+        v_store(line_of(copy, i) + width / LANES * LANES, splat(0), LANES);
+    gather(&(fs_copy){terms, width, b}, copy);
+    return copy;
+}
+
+// `height` rows of a from `top`, likewise.
+INLINE fs_view rows_of(const fs_product *p, ptrdiff_t top, ptrdiff_t height, ptrdiff_t k,
+                       ptrdiff_t terms, ptrdiff_t columns, real *room) {
+    const fs_view a = fs_shifted(p->a, top, k);
+    if (MAY_HAVE_PAIRS && p->rounds)
+        return pair_up(a, height, terms, room);
+    if (a.type == REAL_TYPE && (a.step <= 4 * BLOCK_ROWS * SIZE || columns <= PANEL))
+        return a;
+    gather(&(fs_copy){terms, height, fs_flipped(a)}, (fs_lines){room, BLOCK_ROWS});
+    return (fs_view){(char *)room, SIZE, BLOCK_ROWS * SIZE, REAL_TYPE};
+}
+
+// Columns from `first` of c, and so many terms from k.
+static void outer_block(const fs_product *p, ptrdiff_t first, ptrdiff_t k, ptrdiff_t terms,
                         real *scratch, stream *ahead) {
     const ptrdiff_t columns = MIN(BLOCK_COLUMNS, p->n - first),
-                    rows = p->upper ? MIN(p->m, first + columns) : p->m;
+                    rows = p->upper ? MIN(p->m, first + columns) : p->m,
+                    depth = p->rounds ? (terms + 1) / 2 : terms;
+    real *spare = scratch + BLOCK_COLUMNS * DEPTH;
     fs_lines panels[BLOCK_COLUMNS / PANEL];
-    for (ptrdiff_t j = 0; j < columns; j += PANEL) {
-        ptrdiff_t width = MIN(PANEL, columns - j);
-        panels[j / PANEL] = lines_at(p->b, k, first + j);
-        if (!is_plain(p->b) || width % LANES || rows > BLOCK_ROWS) { // worth a compact copy
-            panels[j / PANEL] =
-                (fs_lines){scratch + j * depth, (width + LANES - 1) / LANES * LANES};
-            for (ptrdiff_t i = 0; width % LANES && i < depth; i++)
-                v_store(line_of(panels[j / PANEL], i) + width / LANES * LANES, splat(0), LANES);
-            gather(&(fs_copy){depth, width, fs_shifted(p->b, k, first + j)}, panels[j / PANEL]);
-        }
-    }
+    for (ptrdiff_t j = 0; j < columns; j += PANEL)
+        panels[j / PANEL] =
+            panel_of(p, k, terms, first + j, MIN(PANEL, columns - j), scratch + j * depth, spare);
     for (ptrdiff_t top = 0; top < rows; top += BLOCK_ROWS) {
-        ptrdiff_t height = MIN(BLOCK_ROWS, rows - top);
-        fs_view a = fs_shifted(p->a, top, k);
-        if (a.type != REAL_TYPE || (a.step > 4 * BLOCK_ROWS * SIZE && columns > PANEL)) {
-            fs_lines copy = {scratch + BLOCK_COLUMNS * DEPTH, BLOCK_ROWS};
-            gather(&(fs_copy){depth, height, fs_flipped(a)}, copy);
-            a = (fs_view){copy.data, SIZE, BLOCK_ROWS * SIZE, REAL_TYPE};
-        }
+        const ptrdiff_t height = MIN(BLOCK_ROWS, rows - top);
+        const fs_view a = rows_of(p, top, height, k, terms, columns, spare);
         for (ptrdiff_t i = 0, n; i < height; i += n) {
             n = even_share(height - i, OUTER_ROWS);
             for (ptrdiff_t j = 0; j < columns; j += PANEL)
                 if (!p->upper || first + j + PANEL > top + i)
                     outer_any(fs_shifted(a, i, 0), panels[j / PANEL],
                               lines_at(p->c, top + i, first + j), depth, MIN(PANEL, columns - j),
-                              p->add || k > 0, ahead, n);
+                              p->add || k > 0, ahead, n, p->rounds);
         }
     }
 }
@@ -194,9 +219,12 @@ static void product(const fs_product *given, void *scratch) {
         inner_product(p);
         return;
     }
+    p.rounds = p.rounds && HAS_PAIRS && can_pair(p.a) && can_pair(p.b);
+    const ptrdiff_t most = p.rounds ? 2 * DEPTH : DEPTH, parts = (p.k + most - 1) / most;
+    const ptrdiff_t terms = ((p.k + parts - 1) / parts + LANES - 1) / LANES * LANES;
     stream ahead =
         spread_over(&p, (p.m + OUTER_ROWS - 1) / OUTER_ROWS * ((p.n + PANEL - 1) / PANEL) * p.k);
     for (ptrdiff_t j = 0; j < p.n; j += BLOCK_COLUMNS)
-        for (ptrdiff_t k = 0; k < p.k; k += DEPTH)
-            outer_block(&p, j, k, MIN(DEPTH, p.k - k), scratch, &ahead);
+        for (ptrdiff_t k = 0; k < p.k; k += terms)
+            outer_block(&p, j, k, MIN(terms, p.k - k), scratch, &ahead);
 }

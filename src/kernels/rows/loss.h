@@ -2,7 +2,8 @@
 // d_j = max - x_j and S = sum exp(-d_j), the loss is T log S + sum t_j d_j. No term is negative,
 // so nothing cancels. The gradient is T exp(-d_j) / S - t_j.
 // The distances are halved, and get their weights before they are summed, so that nothing overflows
-// unless the loss does.
+// unless the loss does. A z-loss adds z M L^2, where M is the row's weight and L its logsumexp, and
+// so adds 2 z M L to the factor of the probabilities.
 
 // Soft labels come with READ_Y. Plain class indices need neither that nor READ_CLASS_WEIGHT.
 enum { SMOOTHED = READ_CLASS_WEIGHT, SOFT = READ_Y | SMOOTHED };
@@ -86,13 +87,20 @@ INLINE void finish_loss(const fs_tile *t, bool logits, bool gradient) {
                    v_keep(v_ne(spread_half, splat(0)), times(labels, spread_half));
         }
         total = times(weight, total);
-        vec loss = v_fma(v_keep(v_ne(rest, splat(0)), total), v_log1p(rest), 2 * half);
+        vec log_sum = v_log1p(rest), pull = splat(0);
+        vec loss = v_fma(v_keep(v_ne(rest, splat(0)), total), log_sum, 2 * half);
+        if (o->z_loss) {
+            vec mass = plain ? weight : times(weight, get(t, MASS, i));
+            vec normaliser = get(t, TOP, i) + log_sum;
+            pull = times(mass * (real)o->z_loss, normaliser);
+            loss += times(pull, normaliser);
+        }
         set(t, FS_RESULT, i, v_keep(v_ne(total, splat(0)), loss));
         if (gradient) {
-            vec factor = total / (1 + rest);
+            vec factor = (total + 2 * pull) / (1 + rest);
             set(t, FACTOR, i, factor);
             set(t, TOTAL, i, total);
-            set(t, TOP_REST, i, factor * rest);
+            set(t, TOP_REST, i, factor * rest - 2 * pull);
             set(t, KEEP, i, weight * keep);
             set(t, SPREAD, i, weight * spread);
         }

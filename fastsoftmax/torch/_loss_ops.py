@@ -1,0 +1,196 @@
+"""Operators for cross-entropy: of the logits x or, if there is a w, of x w' + b."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._linear import checked_linear_loss, checked_target
+from .._losses import Target, checked_loss
+from . import _composites
+from ._composites import Loss, by_row, class_dim, curvature_product, smoothed
+from ._library import DTYPES, LIBRARY, array, below_autograd, operator
+
+LAYER = "Tensor x, Tensor? w, Tensor? b"
+OPTIONS = (
+    "Tensor target, Tensor? weight, str reduction, int ignore_index, float smoothing, "
+    "float? softcap, float z_loss, ScalarType? autocast"
+)
+LOGITS_ALONE, NOTHING = [True, False, False], [False] * 3  # as `wrt`
+WORTH_SCALING_IN_PLACE = 1 << 15  # Entries. Fewer are copied before `scale_` could be called.
+
+Layer = Tensor | None
+
+
+def _allocate(x: Tensor, w: Layer, b: Layer, _: Any, wrt: list[bool], *options: Any) -> Any:
+    loss, rows = Loss(*options), list[int]()
+    if loss.reduction == "none":
+        rows = [size for i, size in enumerate(x.shape) if i != class_dim(x)]
+    value = x.new_empty(rows, dtype=x.dtype if loss.autocast is None else torch.float32)
+    order = torch.preserve_format if w is None else torch.contiguous_format
+    wanted = (t for t, wants in zip((x, w, b), wrt, strict=True) if wants and t is not None)
+    return [value, *(torch.empty_like(t, memory_format=order) for t in wanted)]
+
+
+def _has_odd_weights(loss: Loss, soft: bool) -> bool:
+    """PyTorch takes negative and infinite weights and labels, which the kernels do not."""
+    if loss.weight is not None and not 0 <= loss.weight.min() <= loss.weight.max() < torch.inf:
+        return True
+    return soft and not loss.target.min() >= 0
+
+
+def _our_options(loss: Loss, soft: bool) -> tuple[Any, ...]:
+    """PyTorch's mean of soft labels counts rows, whatever their weights."""
+    reduction, row_weight, smoothing = loss.reduction, None, 0.0 if soft else loss.smoothing
+    if soft and reduction == "mean":
+        reduction, row_weight = (
+            "sum",
+            loss.target.shape[class_dim(loss.target)] / loss.target.numel(),
+        )
+    stabilisers = loss.softcap, loss.z_loss
+    return reduction, row_weight, array(loss.weight), loss.ignore_index, smoothing, *stabilisers
+
+
+def _fill(
+    results: list[Tensor], x: Tensor, w: Layer, b: Layer, factors: Layer, wrt: Any, *options: Any
+) -> None:
+    loss = Loss(*options)
+    soft = loss.target.is_floating_point()
+    if _has_odd_weights(loss, soft):
+        theirs = _composites.cross_entropy_grad(x, w, b, factors, wrt, *options)
+        for result, value in zip(results, theirs, strict=False):
+            result.copy_(value)
+        return
+    target = smoothed(loss.target, loss.smoothing) if soft else loss.target
+    inputs, outputs = array(x), (array(result, True) for result in results)
+    if w is None:
+        checked = Target(inputs, array(target), class_dim(x), *_our_options(loss, soft))
+    else:
+        wide = x.dtype == torch.float64
+        checked = checked_target(inputs, array(w), wide, array(target), *_our_options(loss, soft))
+    if factors is not None:
+        checked.weigh_rows(array(factors))
+    values, dtype = next(outputs), DTYPES[results[0].dtype]
+    grads = [next(outputs) if wants else None for wants in wrt]
+    if w is None:
+        values[...] = checked_loss(inputs, class_dim(x), checked, grads[0], dtype)
+    else:
+        rounds = (loss.autocast or x.dtype) == torch.bfloat16
+        layer = inputs, array(w), array(b)
+        values[...] = checked_linear_loss(layer, checked, grads, dtype, rounds)
+    if not (checked.has_weight or soft) and loss.reduction == "mean":
+        values[...] = torch.nan
+
+
+def _scale(gradient: Tensor, factor: Tensor) -> None:
+    if factor.ndim or factor.item() != 1:
+        gradient.mul_(factor)
+
+
+LIBRARY.define("scale_(Tensor(a!) gradient, Tensor factor) -> ()")
+LIBRARY.impl("scale_", _scale, "CPU")
+scale_ = torch.ops.fastsoftmax.scale_.default
+torch.library.register_fake(scale_, lambda *_: None, lib=LIBRARY)
+
+
+def _scaled(saved: Tensor, factor: Tensor) -> Tensor:
+    """A saved gradient times the loss's own. Its memory is reused if nothing else can need it."""
+    if (
+        torch.compiler.is_compiling()
+        or type(saved) is not Tensor
+        or saved.numel() < WORTH_SCALING_IN_PLACE
+        or torch.is_grad_enabled()
+        or torch._C._autograd._get_current_graph_task_keep_graph()
+        or not torch._C._has_storage(factor)  # It is a batch of factors.
+    ):
+        return saved * factor
+    scale_(saved := saved.detach(), factor)
+    return saved
+
+
+class PlainLoss(torch.autograd.Function):
+    """Keeps the gradient in place of the logits, as PyTorch keeps the log-probabilities.
+
+    The gradient is a second output, so that higher derivatives come back through it.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, loss: Loss) -> tuple[Tensor, Tensor]:
+        with below_autograd():
+            value, gradient = cross_entropy_grad(x, None, None, None, LOGITS_ALONE, *loss)
+        ctx.save_for_backward(gradient, *loss[:2])
+        ctx.options = loss[2:]
+        ctx.set_materialize_grads(False)
+        return value, gradient
+
+    @staticmethod
+    def backward(ctx: Any, grad: Layer, second: Layer) -> tuple[Layer, None]:
+        gradient, target, weight = ctx.saved_tensors
+        loss = Loss(target, weight, *ctx.options)
+        bent = None if second is None else curvature_product(gradient, second, loss)
+        if grad is None:
+            return bent, None
+        result = _scaled(gradient, by_row(grad, class_dim(gradient), loss))
+        return result if bent is None else result + bent, None
+
+
+class GeneralLoss(torch.autograd.Function):
+    """Keeps its inputs. The gradients come with the loss if they are `early`, and else later."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, w: Layer, b: Layer, loss: Loss, wrt: list[bool], early: bool
+    ) -> Tensor:
+        with below_autograd():
+            value, *grads = cross_entropy_grad(x, w, b, None, wrt if early else NOTHING, *loss)
+        ctx.save_for_backward(x, w, b, *loss[:2], *grads)
+        ctx.options, ctx.wrt = loss[2:], wrt
+        return value
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Layer, ...]:
+        x, w, b, target, weight, *grads = ctx.saved_tensors
+        loss = Loss(target, weight, *ctx.options)
+        if grads and not torch.is_grad_enabled():
+            grads = [_scaled(g, by_row(grad, class_dim(x), loss)) for g in grads]
+        else:
+            grads = cross_entropy_grad(x, w, b, grad, ctx.wrt, *loss)[1:]
+        found = iter(grads)
+        return *(next(found) if wants else None for wants in ctx.wrt), None, None, None
+
+
+def _differentiate(x: Tensor, w: Layer, b: Layer, *options: Any) -> Tensor:
+    loss = Loss(*options)
+    if loss.target.requires_grad or (loss.weight is not None and loss.weight.requires_grad):
+        return _composites.cross_entropy(x, w, b, *options)
+    # float16 gradients underflow unless they are scaled before they are rounded.
+    early = x.dtype != torch.float16 and (w is None or w.dtype != torch.float16)
+    if w is not None:
+        wrt = [t is not None and t.requires_grad for t in (x, w, b)]
+        return GeneralLoss.apply(x, w, b, loss, wrt, early and loss.reduction != "none")
+    if early and loss.softcap is None and not loss.z_loss:
+        return PlainLoss.apply(x, loss)[0]
+    return GeneralLoss.apply(x if early else x.clone(), w, b, loss, LOGITS_ALONE, early)
+
+
+def _autocast(x: Tensor, *rest: Any) -> Tensor:
+    """The kernels convert as they read, so this casts nothing. It only says what PyTorch would."""
+    dtype = None if x.dtype == torch.float64 else torch.get_autocast_dtype("cpu")
+    with torch.autocast("cpu", enabled=False):
+        return cross_entropy(x, *rest[:-1], dtype)
+
+
+cross_entropy = operator(
+    f"cross_entropy({LAYER}, {OPTIONS}) -> Tensor",
+    lambda x, w, b, *options: _allocate(x, w, b, None, NOTHING, *options)[0],
+    lambda result, x, w, b, *options: _fill([result], x, w, b, None, NOTHING, *options),
+    _composites.cross_entropy,
+    _differentiate,
+)
+cross_entropy_grad = operator(
+    f"cross_entropy_grad({LAYER}, Tensor? factors, bool[] wrt, {OPTIONS}) -> Tensor[]",
+    _allocate,
+    _fill,
+    _composites.cross_entropy_grad,
+)
+LIBRARY.impl("cross_entropy", _autocast, "AutocastCPU")

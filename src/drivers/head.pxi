@@ -1,0 +1,131 @@
+# The pass for the loss of a linear layer, such as a language model's head. Unlike a fit, it may
+# skip rows, it has a gradient for X, and its gradient for w can be too large to hold twice.
+
+cdef void pick_rows(const Pass *p, Block *block) noexcept nogil:
+    for i in range(block.rows):
+        place = p.head.places[block.first + i]
+        copy_rows(p.kernels, &p.x, place, 1, no_view(), fs_shifted(block.x, i, 0))
+
+
+cdef void put_rows(const Pass *p, Block *block) noexcept nogil:
+    """Copy X's buffer to the block's rows of grad_x."""
+    cdef fs_view to = fs_shifted(p.head.grad_x, block.first, 0)
+    cdef fs_copy copy = fs_copy(1, p.x.columns, to, no_view(), no_view(), 0)
+    if p.transposed:
+        copy.lines, copy.length, copy.array = p.x.columns, block.rows, fs_flipped(to)
+        p.kernels.scatter(&copy, lines_of(p, fs_flipped(block.x)))
+        return
+    for i in range(block.rows):
+        row = block.first + i
+        copy.array = fs_shifted(p.head.grad_x, p.head.places[row] if p.head.places else row, 0)
+        p.kernels.scatter(&copy, lines_of(p, fs_shifted(block.x, i, 0)))
+
+
+cdef int add_head_gradients(const Pass *p, Block *block, fs_view r, bint add) except -1 nogil:
+    """This spoils X's buffer."""
+    cdef const Head *head = &p.head
+    cdef Py_ssize_t d = p.x.columns, q = p.classes, n = block.rows
+    cdef fs_view x = fs_flipped(block.x), w = fs_flipped(p.step[0].w)
+    if head.grad_w[0].data != NULL:
+        product(p, block, head.grad_w[0], d, head.split, x, n, r, add)
+        rest = fs_shifted(r, 0, head.split)
+        product(p, block, head.grad_w[1], d, q - head.split, x, n, rest, add)
+    if head.grad_x.data != NULL and is_roundabout(p):
+        product(p, block, block.x, n, d, r, q, w, False)
+        put_rows(p, block)
+    elif head.grad_x.data != NULL:
+        product(p, block, fs_shifted(head.grad_x, block.first, 0), n, d, r, q, w, False)
+    return 0
+
+
+cdef void narrow(const Pass *p, char *sums, Py_ssize_t count, cnp.ndarray to, Py_ssize_t first):
+    """Round sums into a contiguous array, from its entry `first`. They may lie at its start."""
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(to)
+    cdef fs_view entries = fs_view(to.data + first * size, 0, size, view_of(to).type)
+    cdef fs_copy copy = fs_copy(1, count, entries, no_view(), no_view(), 0)
+    with nogil:
+        p.kernels.scatter(&copy, fs_lines(sums, count))
+
+
+cdef cnp.ndarray sum_gradients(Pass *p, cnp.ndarray grad_w, bint with_bias):
+    """Run the pass and fill `grad_w`. The result ends with the bias's gradient, if that is wanted.
+
+    A lone slab sums in grad_w itself. If the sums are of a wider type, that has room for the first
+    classes only, and the others are summed apart.
+    """
+    cdef Py_ssize_t d = p.x.columns, q = p.classes, size = p.kernels.size
+    cdef Py_ssize_t split = q * cnp.PyArray_ITEMSIZE(grad_w) // size
+    p.sums, p.head.split, p.head.reserved_bytes = LINEAR, split, (q - split) * d * size
+    cdef double time = plan_pass(p)
+    cdef cnp.ndarray sums, rest
+    if p.slabs > 1:
+        sums = run_planned(p, time)
+        narrow(p, sums.data, q * d, grad_w, 0)
+        return sums
+    rest = np.empty(p.head.reserved_bytes, np.uint8)
+    p.sums = INTERCEPTS if with_bias else NO_SUMS
+    p.head.grad_w[0] = buffer_view(p, grad_w.data, d, True)
+    p.head.grad_w[1] = buffer_view(p, rest.data, d, True)
+    sums = run_planned(p, time)
+    if split < q:
+        narrow(p, grad_w.data, split * d, grad_w, 0)
+        narrow(p, rest.data, (q - split) * d, grad_w, split * d)
+    return sums
+
+
+cdef cnp.ndarray counted_rows(labels, weights, Target target):
+    """Whether each row counts, or None if skipping the others would not pay."""
+    if labels is None:
+        return None
+    counts = labels != target.options.ignore_index
+    if weights is not None:
+        counts &= weights != 0
+    cdef Py_ssize_t kept = np.count_nonzero(counts), skipped = len(counts) - kept
+    pays = skipped * (target.options.classes + IDLE_OUTPUTS) > kept * PICKING_OUTPUTS
+    return counts if pays else None
+
+
+def linear_loss(
+    Features features not None, cnp.ndarray w not None, cnp.ndarray b, Target target not None,
+    bint rounds, cnp.ndarray losses, cnp.ndarray grad_x, cnp.ndarray grad_w, cnp.ndarray grad_b,
+):
+    """The total cross-entropy of X w' + b. Each of the last four arrays is filled, if it is given.
+
+    They are contiguous, and `losses` starts as zeros. `rounds` allows products in bfloat16.
+    """
+    cdef Pass p
+    cdef Py_ssize_t n = features.matrix.rows, classes = w.shape[0]
+    cdef cnp.ndarray places = None, results = losses, sums
+    soft = None if target.soft is None else target.soft.reshape(n, classes)
+    labels = None if target.labels is None else target.labels.reshape(n)
+    weights = None if target.weights is None else np.broadcast_to(target.weights.reshape(-1), n)
+    start_pass(&p, features, np.float64 if target.wide else np.float32, classes, classes)
+    counts = counted_rows(labels, weights, target)
+    if counts is not None:
+        places = np.flatnonzero(counts)
+        p.head.places, p.x.rows, labels = <Py_ssize_t *>places.data, len(places), labels[places]
+        weights = None if weights is None else weights[places]
+        results = None if losses is None else losses[places]
+        if grad_x is not None:
+            grad_x[~counts] = 0
+    if p.x.rows == 0 or classes == 0:
+        for gradient in grad_x, grad_w, grad_b:
+            if gradient is not None:
+                gradient.fill(0)
+        return 0.0
+
+    cdef bint loss_only = grad_x is None and grad_w is None and grad_b is None
+    cdef Step *step = add_step(&p, FS_LOSS if loss_only else FS_LOSS_GRAD)
+    step.options, step.totals, step.results = target.options, True, view_of(results)
+    step.w, step.b = fs_flipped(view_of(w)), fs_flipped(view_of(b))
+    step.y, step.labels, step.weights = view_of(soft), view_of(labels), view_of(weights)
+    step.wide = target.row_type() == FS_F64
+    p.fortran, p.head.grad_x = True, view_of(grad_x)
+    p.head.rounds = rounds and classes >= FEW_CLASSES
+    p.sums = NO_SUMS if grad_b is None else INTERCEPTS
+    sums = run_pass(&p) if grad_w is None else sum_gradients(&p, grad_w, grad_b is not None)
+    if grad_b is not None:
+        narrow(&p, sums.data + (sums.shape[0] - classes) * p.kernels.size, classes, grad_b, 0)
+    if results is not losses:
+        losses[places] = results
+    return p.outcomes[0].total
