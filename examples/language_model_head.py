@@ -1,12 +1,12 @@
-"""One training step on distilgpt2's 50257 x 768 head, beside PyTorch.
+"""Fine-tune distilgpt2 for a few steps under autocast, with its prompts masked, beside PyTorch.
 
 Needs the `torch` extra and transformers, and downloads the model (350 MB) from Hugging Face.
 Peak memory is read from Linux's /proc.
 """
 
+import multiprocessing
 import re
 import time
-from collections.abc import Callable
 from pathlib import Path
 from pydoc_data.topics import topics  # real English that comes with Python
 
@@ -16,34 +16,46 @@ from transformers import AutoModel, AutoTokenizer
 import fastsoftmax.torch
 
 NAME = "distilbert/distilgpt2"
-text = " ".join(" ".join(topics.values()).split())[:20_000]
-tokens = torch.tensor(AutoTokenizer.from_pretrained(NAME)(text, verbose=False).input_ids[:2049])
-model = AutoModel.from_pretrained(NAME).eval()
-with torch.no_grad():
-    hidden = model(tokens[:-1].view(4, 512)).last_hidden_state.flatten(0, 1).requires_grad_()
-head, following = model.wte.weight, tokens[1:]
+STEPS, BATCH, PROMPT, ANSWER = 4, 4, 128, 128
 
 
-def mebibytes(field: str) -> float:
-    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+def peak_mebibytes() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def gradients(name: str, loss_function: Callable[..., torch.Tensor]) -> tuple[torch.Tensor, ...]:
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before, start = mebibytes("VmRSS"), time.perf_counter()
-    loss = loss_function(hidden, head, following)
-    grads = torch.autograd.grad(loss, (hidden, head))
-    seconds, peak = time.perf_counter() - start, mebibytes("VmHWM") - before
-    print(f"{name:12} loss {loss.item():.5f}  {seconds:.2f} s  peak memory {peak:.0f} MiB")
-    return grads
+def batches() -> torch.Tensor:
+    """Tokens, as steps x batch x time."""
+    text = " ".join(" ".join(topics.values()).split())[:40_000]
+    tokens = AutoTokenizer.from_pretrained(NAME)(text, verbose=False).input_ids
+    return torch.tensor(tokens[: STEPS * BATCH * (PROMPT + ANSWER)]).view(STEPS, BATCH, -1)
 
 
-theirs = gradients("PyTorch", torch.nn.functional.linear_cross_entropy)
-ours = gradients("fastsoftmax", fastsoftmax.torch.linear_cross_entropy)
-for name, a, b in zip(["hidden states", "head"], ours, theirs, strict=True):
-    print(f"gradient of the {name}: relative difference {(a - b).norm() / b.norm():.1e}")
+def fine_tune(library: str) -> None:
+    module = fastsoftmax.torch if library == "fastsoftmax" else torch.nn.functional
+    model = AutoModel.from_pretrained(NAME).eval()  # Without dropout, the losses can be compared.
+    optimiser = torch.optim.AdamW(model.parameters(), lr=5e-5, fused=True)
+    for step, tokens in enumerate(batches()):
+        labels = tokens[:, 1:].clone()
+        labels[:, : PROMPT - 1] = -100
+        start = time.perf_counter()
+        with torch.autocast("cpu"):
+            hidden = model(tokens[:, :-1]).last_hidden_state
+            # PyTorch's function needs flat rows. Ours would take them as they are.
+            rows, labels = hidden.flatten(0, 1), labels.flatten()
+            loss = module.linear_cross_entropy(rows, model.wte.weight, labels)
+        loss.backward()
+        optimiser.step()
+        optimiser.zero_grad()
+        seconds = time.perf_counter() - start
+        print(
+            f"{library:12} step {step}  loss {loss.item():.3f}  {seconds:.2f} s  "
+            f"peak memory {peak_mebibytes():.0f} MiB",
+            flush=True,
+        )
 
-with torch.no_grad():
-    head -= 1e-4 * ours[1]
-    after = fastsoftmax.torch.linear_cross_entropy(hidden, head, following)
-print(f"loss after the step: {after:.5f}")
+
+if __name__ == "__main__":
+    for library in "PyTorch", "fastsoftmax":  # Each has a process, and so a peak, of its own.
+        process = multiprocessing.get_context("spawn").Process(target=fine_tune, args=[library])
+        process.start()
+        process.join()

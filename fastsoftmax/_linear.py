@@ -18,8 +18,8 @@ ARGUMENTS = ("x", "weight", "bias")
 
 def checked_target(x: Array, weight: Array, wide: bool, target: ArrayLike, *options: Any) -> Target:
     """The target for this layer's logits, which are in float64 if `wide`."""
-    zero = np.float64(0) if wide else np.float32(0)
-    logits = np.broadcast_to(zero, (*x.shape[:-1], len(weight)))  # Only its shape and type count.
+    shape = *x.shape[:-1], len(weight)  # Only their shape and type count, so they share one entry.
+    logits: Array = np.ndarray(shape, "f8" if wide else "f4", bytes(8), 0, [0] * len(shape))
     return Target(logits, target, -1, *options)
 
 
@@ -38,7 +38,7 @@ def checked_linear_loss(
     total = linear_loss(Features(matrix), w, b, target, rounds, losses, grad_x, grad_w, grad_b)
     # NaN or infinity in a row that counts makes the total NaN. In an ignored row that is not
     # skipped it spoils only grad_w, as 0 * NaN, and does so for every class, so the first shows it.
-    if grad_w is not None and not math.isnan(total) and not np.isfinite(grad_w[:1]).all():
+    if grad_w is not None and not math.isnan(total) and np.count_nonzero(np.isnan(grad_w[:1])):
         finite = np.where(np.isfinite(matrix), matrix, matrix.dtype.type(0))
         linear_loss(Features(finite), w, b, target, rounds, None, None, grad_w, None)
     return rounded(total, dtype) if losses is None else losses.reshape(x.shape[:-1])[()]

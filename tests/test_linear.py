@@ -1,3 +1,6 @@
+import tracemalloc
+
+import ml_dtypes
 import numpy as np
 import pytest
 from helpers import FLOATS, HALVES, LAYOUTS, arguments, assert_close, lay_out, precise, tolerance
@@ -30,9 +33,9 @@ def compare(n, d, q, dtype, rng, layouts="CC"):
             assert_allclose(result.astype(float), value, 0, allowed)
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", FLOATS + HALVES)
 @pytest.mark.parametrize(
-    "shape", [(3000, 7, 3), (700, 300, 10), (300, 530, 70), (70, 33, 9000), (9, 1100, 600)]
+    "shape", [(3000, 7, 3), (700, 300, 10), (300, 530, 70), (71, 33, 9001), (9, 1101, 600)]
 )
 def test_blocks_slabs_and_tiles(isa, shape, dtype):
     for seed, layouts in enumerate(["CC", "FF"]):
@@ -52,6 +55,54 @@ sides = st.sampled_from([0, 1, 2, 5, 16, 31, 33, 70])
 )
 def test_awkward_arrays(n, d, q, dtype, layouts, seed):
     compare(n, d, q, dtype, np.random.default_rng(seed), layouts)
+
+
+def head(n, d, q, dtype, ignored=0.0):
+    rng = np.random.default_rng(0)
+    x, w, b = ((rng.standard_normal(s) / d**0.25).astype(dtype) for s in [(n, d), (q, d), q])
+    return x, w, np.where(rng.random(n) < ignored, -100, rng.integers(q, size=n)), b
+
+
+@pytest.mark.parametrize("dtype", FLOATS + HALVES)
+@pytest.mark.parametrize("shape", [(900, 9, 3), (500, 70, 40), (60, 20, 5000)])
+def test_each_gradient_alone_and_with_most_rows_skipped(isa, shape, dtype):
+    x, w, y, b = head(*shape, dtype, ignored=0.7)
+    options = {"bias": b, "reduction": "none", "sample_weight": np.arange(len(y)) % 3}
+    expected = reference.linear_cross_entropy_grad(x.astype(float), w.astype(float), y, **options)
+    x[y < 0] = np.nan
+    for wrt in ["x", "weight", "bias"], ["x"], "weight", {"bias"}, ():
+        results = fs.linear_cross_entropy_grad(x, w, y, wrt=wrt, **options)
+        for name, result, value in zip(["", "x", "weight", "bias"], results, expected, strict=True):
+            if name and name not in wrt:
+                assert result is None
+            else:
+                assert_allclose(
+                    result.astype(float), value, 0, 3 * tolerance(dtype) * abs(value).max()
+                )
+    with pytest.raises(ValueError, match="wrt must hold names"):
+        fs.linear_cross_entropy_grad(x, w, y, wrt=["w"])
+
+
+def test_bfloat16_is_summed_in_float32_and_alike_on_any_threads():
+    x, w, y, _ = head(8, 64, 5001, ml_dtypes.bfloat16)
+    once = fs.linear_cross_entropy_grad(x, w, y)[2].astype(float)
+    results = []
+    for threads in 1, 3, None:
+        fs.set_num_threads(threads)
+        results.append(fs.linear_cross_entropy_grad(np.tile(x, (512, 1)), w, np.tile(y, 512)))
+    assert_allclose(results[0][2].astype(float), once, 2**-7, 1e-9)
+    for other in results[1:]:
+        assert [a.tobytes() for a in other[:3]] == [a.tobytes() for a in results[0][:3]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16], ids=["single", "half"])
+def test_a_large_head_needs_little_beyond_its_results(dtype):
+    x, w, y, _ = head(700, 768, 50_257, dtype)
+    tracemalloc.start()
+    results = fs.linear_cross_entropy_grad(x, w, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak - results[1].nbytes - results[2].nbytes < 128 << 20
 
 
 def test_leading_axes_and_ignored_rows():

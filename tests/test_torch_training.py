@@ -111,10 +111,9 @@ def test_autocast(dtype, low, compiled):
     mine(ours)
     results, used = operators_in(lambda: mine(ours))
     assert "fastsoftmax::cross_entropy_grad" in used and "aten::linear" not in used
-    for result, value, leaves in zip(results, losses(F), ([x], [x, w]), strict=True):
-        pairs = ([t, *torch.autograd.grad(t, leaves)] for t in (result, value))
-        for a, b in zip(*pairs, strict=True):
-            close(a, b, rtol=0, atol=0.02 * b.abs().max().item())
+    pairs = ([*both, *torch.autograd.grad(sum(both), (x, w))] for both in (results, losses(F)))
+    for a, b in zip(*pairs, strict=True):
+        close(a, b, rtol=0, atol=0.02 * b.abs().max().item())
 
 
 @pytest.mark.parametrize("tracer", ["make_fx", "jit", "export", "strict export"])

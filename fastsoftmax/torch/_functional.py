@@ -112,11 +112,13 @@ def _covers(x: Tensor, w: Tensor | None, b: Tensor | None, loss: Loss) -> bool:
     if not _is_ordinary(x) or x.ndim == 0:
         return False
     mixes = x.dtype != torch.float64 and torch.is_autocast_enabled("cpu")
-    dtypes, shape, dim = AUTOCAST_FLOATS if mixes else (x.dtype,), x.shape, class_dim(x)
+    dtypes, shape, dim = AUTOCAST_FLOATS if mixes else (x.dtype,), [*x.shape], class_dim(x)
     if w is not None:
-        if not (_is_ordinary(w, dtypes) and w.shape[1:] == shape[-1:] and x.ndim <= 2):
+        if not (
+            _is_ordinary(w, dtypes) and w.ndim == 2 and w.shape[1] == shape[-1] and x.ndim <= 2
+        ):
             return False
-        shape = shape[:-1] + w.shape[:1]
+        shape[-1] = w.shape[0]
     for vector in b, loss.weight:
         if vector is not None and not (
             _is_ordinary(vector, dtypes) and vector.shape == (shape[dim],)
@@ -125,9 +127,11 @@ def _covers(x: Tensor, w: Tensor | None, b: Tensor | None, loss: Loss) -> bool:
     if loss.reduction not in ("mean", "sum", "none") or not 0 <= loss.smoothing <= 1:
         return False
     if _is_ordinary(loss.target, (torch.int64,)):
-        return loss.target.shape == shape[:dim] + shape[dim + 1 :]
+        return [*loss.target.shape] == shape[:dim] + shape[dim + 1 :]
     return (
-        _is_ordinary(loss.target, dtypes) and loss.target.shape == shape and loss.ignore_index < 0
+        _is_ordinary(loss.target, dtypes)
+        and [*loss.target.shape] == shape
+        and loss.ignore_index < 0
     )
 
 

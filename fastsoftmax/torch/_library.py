@@ -26,11 +26,23 @@ TRANSFORMS = "FuncTorchDynamicLayerFrontMode", "Batched", "Tracer"
 below_autograd = torch._C._AutoDispatchBelowAutograd
 
 
+class Function(torch.autograd.Function):
+    @classmethod
+    def recorder(cls) -> Callable[..., Any]:
+        """`apply`, without its work for torch.func, which never gets as far as this."""
+        return super(torch.autograd.Function, cls).apply  # type: ignore[misc]
+
+
 def array(tensor: Tensor | None, is_new: bool = False) -> Any:
     """A view for use inside a kernel. Unlike `Tensor.numpy`, it leaves the tensor resizable."""
     if tensor is None:
         return None
-    return array_at(tensor.data_ptr(), tensor.shape, tensor.stride(), DTYPES[tensor.dtype], is_new)
+    dtype = DTYPES[tensor.dtype]
+    return array_at(tensor, tensor.data_ptr(), tensor.shape, tensor.stride(), dtype, is_new)
+
+
+def contiguous_like(x: Tensor, *_: Any) -> Tensor:
+    return torch.empty_like(x, memory_format=torch.contiguous_format)
 
 
 def operator(
@@ -48,6 +60,7 @@ def operator(
     """
     name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     op = getattr(torch.ops.fastsoftmax, name).default
+    tensors = [i for i, arg in enumerate(op._schema.arguments) if "Tensor" in str(arg.type)]
 
     def kernel(*args: Any) -> Any:
         results = allocate(*args)
@@ -56,8 +69,8 @@ def operator(
 
     def autograd(*args: Any) -> Any:
         wanted = False
-        for arg in args:
-            if isinstance(arg, Tensor):
+        for i in tensors:
+            if (arg := args[i]) is not None:
                 if unpack_dual(arg).tangent is not None:
                     return composite(*args)
                 wanted |= arg.requires_grad

@@ -9,7 +9,7 @@ from .._linear import checked_linear_loss, checked_target
 from .._losses import Target, checked_loss
 from . import _composites
 from ._composites import Loss, by_row, class_dim, curvature_product, smoothed
-from ._library import DTYPES, LIBRARY, array, below_autograd, operator
+from ._library import LIBRARY, Function, array, below_autograd, contiguous_like, operator
 
 LAYER = "Tensor x, Tensor? w, Tensor? b"
 OPTIONS = (
@@ -22,14 +22,21 @@ WORTH_SCALING_IN_PLACE = 1 << 15  # Entries. Fewer are copied before `scale_` co
 Layer = Tensor | None
 
 
+def _allocate_loss(
+    x: Tensor, w: Layer, b: Layer, target: Tensor, weight: Layer, reduction: str, *rest: Any
+) -> Tensor:
+    dtype = x.dtype if rest[-1] is None else torch.float32
+    if reduction != "none":
+        return x.new_empty((), dtype=dtype)
+    return x.new_empty([size for i, size in enumerate(x.shape) if i != class_dim(x)], dtype=dtype)
+
+
 def _allocate(x: Tensor, w: Layer, b: Layer, _: Any, wrt: list[bool], *options: Any) -> Any:
-    loss, rows = Loss(*options), list[int]()
-    if loss.reduction == "none":
-        rows = [size for i, size in enumerate(x.shape) if i != class_dim(x)]
-    value = x.new_empty(rows, dtype=x.dtype if loss.autocast is None else torch.float32)
-    order = torch.preserve_format if w is None else torch.contiguous_format
-    wanted = (t for t, wants in zip((x, w, b), wrt, strict=True) if wants and t is not None)
-    return [value, *(torch.empty_like(t, memory_format=order) for t in wanted)]
+    results = [_allocate_loss(x, w, b, *options)]
+    for i, tensor in enumerate((x, w, b)):
+        if wrt[i] and tensor is not None:
+            results.append(torch.empty_like(tensor) if w is None else contiguous_like(tensor))
+    return results
 
 
 def _has_odd_weights(loss: Loss, soft: bool) -> bool:
@@ -61,23 +68,22 @@ def _fill(
         for result, value in zip(results, theirs, strict=False):
             result.copy_(value)
         return
-    target = smoothed(loss.target, loss.smoothing) if soft else loss.target
-    inputs, outputs = array(x), (array(result, True) for result in results)
+    target = array(smoothed(loss.target, loss.smoothing) if soft else loss.target)
+    inputs, values, ours = array(x), array(results[0]), _our_options(loss, soft)
     if w is None:
-        checked = Target(inputs, array(target), class_dim(x), *_our_options(loss, soft))
+        checked = Target(inputs, target, dim := class_dim(x), *ours)
     else:
-        wide = x.dtype == torch.float64
-        checked = checked_target(inputs, array(w), wide, array(target), *_our_options(loss, soft))
+        layer = inputs, array(w), array(b)
+        checked = checked_target(inputs, layer[1], x.dtype == torch.float64, target, *ours)
     if factors is not None:
         checked.weigh_rows(array(factors))
-    values, dtype = next(outputs), DTYPES[results[0].dtype]
-    grads = [next(outputs) if wants else None for wants in wrt]
     if w is None:
-        values[...] = checked_loss(inputs, class_dim(x), checked, grads[0], dtype)
+        gradient = array(results[1], True) if wrt[0] else None
+        values[...] = checked_loss(inputs, dim, checked, gradient, values.dtype)
     else:
-        rounds = (loss.autocast or x.dtype) == torch.bfloat16
-        layer = inputs, array(w), array(b)
-        values[...] = checked_linear_loss(layer, checked, grads, dtype, rounds)
+        found, rounds = iter(results[1:]), (loss.autocast or x.dtype) == torch.bfloat16
+        grads = [array(next(found), True) if wants else None for wants in wrt]
+        values[...] = checked_linear_loss(layer, checked, grads, values.dtype, rounds)
     if not (checked.has_weight or soft) and loss.reduction == "mean":
         values[...] = torch.nan
 
@@ -108,7 +114,7 @@ def _scaled(saved: Tensor, factor: Tensor) -> Tensor:
     return saved
 
 
-class PlainLoss(torch.autograd.Function):
+class PlainLoss(Function):
     """Keeps the gradient in place of the logits, as PyTorch keeps the log-probabilities.
 
     The gradient is a second output, so that higher derivatives come back through it.
@@ -134,7 +140,7 @@ class PlainLoss(torch.autograd.Function):
         return result if bent is None else result + bent, None
 
 
-class GeneralLoss(torch.autograd.Function):
+class GeneralLoss(Function):
     """Keeps its inputs. The gradients come with the loss if they are `early`, and else later."""
 
     @staticmethod
@@ -159,6 +165,9 @@ class GeneralLoss(torch.autograd.Function):
         return *(next(found) if wants else None for wants in ctx.wrt), None, None, None
 
 
+plain_loss, general_loss = PlainLoss.recorder(), GeneralLoss.recorder()
+
+
 def _differentiate(x: Tensor, w: Layer, b: Layer, *options: Any) -> Tensor:
     loss = Loss(*options)
     if loss.target.requires_grad or (loss.weight is not None and loss.weight.requires_grad):
@@ -167,10 +176,10 @@ def _differentiate(x: Tensor, w: Layer, b: Layer, *options: Any) -> Tensor:
     early = x.dtype != torch.float16 and (w is None or w.dtype != torch.float16)
     if w is not None:
         wrt = [t is not None and t.requires_grad for t in (x, w, b)]
-        return GeneralLoss.apply(x, w, b, loss, wrt, early and loss.reduction != "none")
+        return general_loss(x, w, b, loss, wrt, early and loss.reduction != "none")
     if early and loss.softcap is None and not loss.z_loss:
-        return PlainLoss.apply(x, loss)[0]
-    return GeneralLoss.apply(x if early else x.clone(), w, b, loss, LOGITS_ALONE, early)
+        return plain_loss(x, loss)[0]
+    return general_loss(x if early else x.clone(), w, b, loss, LOGITS_ALONE, early)
 
 
 def _autocast(x: Tensor, *rest: Any) -> Tensor:
@@ -182,7 +191,7 @@ def _autocast(x: Tensor, *rest: Any) -> Tensor:
 
 cross_entropy = operator(
     f"cross_entropy({LAYER}, {OPTIONS}) -> Tensor",
-    lambda x, w, b, *options: _allocate(x, w, b, None, NOTHING, *options)[0],
+    _allocate_loss,
     lambda result, x, w, b, *options: _fill([result], x, w, b, None, NOTHING, *options),
     _composites.cross_entropy,
     _differentiate,

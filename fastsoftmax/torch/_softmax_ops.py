@@ -6,11 +6,7 @@ import torch
 from torch import Tensor
 
 from .. import _functions
-from ._library import array, below_autograd, operator
-
-
-def _contiguous_like(x: Tensor, *_: Any) -> Tensor:
-    return torch.empty_like(x, memory_format=torch.contiguous_format)
+from ._library import Function, array, below_autograd, contiguous_like, operator
 
 
 def _normaliser(name: str) -> Any:
@@ -18,7 +14,7 @@ def _normaliser(name: str) -> Any:
     kernel, backward_kernel = getattr(_functions, name), getattr(_functions, f"{name}_backward")
     their_backward = getattr(torch.ops.aten, f"_{name}_backward_data")
 
-    class Normalise(torch.autograd.Function):
+    class Normalise(Function):
         @staticmethod
         def forward(ctx: Any, x: Tensor, dim: int) -> Tensor:
             with below_autograd():
@@ -38,14 +34,14 @@ def _normaliser(name: str) -> Any:
 
     forward = operator(
         f"{name}(Tensor x, int dim) -> Tensor",
-        _contiguous_like,
+        contiguous_like,
         fill,
         getattr(torch, name),
-        Normalise.apply,
+        Normalise.recorder(),
     )
     backward = operator(
         f"{name}_backward(Tensor result, Tensor grad, int dim) -> Tensor",
-        _contiguous_like,
+        contiguous_like,
         fill_backward,
         lambda result, grad, dim: their_backward(grad, result, dim, result.dtype),
     )
@@ -55,7 +51,7 @@ def _normaliser(name: str) -> Any:
 softmax, log_softmax = _normaliser("softmax"), _normaliser("log_softmax")
 
 
-class LogSumExp(torch.autograd.Function):
+class LogSumExp(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, dims: list[int]) -> Tensor:
         ctx.save_for_backward(x)
@@ -86,7 +82,7 @@ logsumexp = operator(
     lambda x, dims: x.new_empty([1 if i in dims else size for i, size in enumerate(x.shape)]),
     _fill_sums,
     lambda x, dims: torch.logsumexp(x, dims, keepdim=True),
-    LogSumExp.apply,
+    LogSumExp.recorder(),
 )
 logsumexp_backward = operator(
     "logsumexp_backward(Tensor x, Tensor grad, int[] dims) -> Tensor",

@@ -283,8 +283,8 @@ cdef int run(Call *call) except -1:
     return 0
 
 
-def array_at(size_t address, shape, steps, cnp.dtype dtype, bint is_new):
-    """A view of another library's memory, which the caller keeps alive. Steps count entries."""
+def array_at(owner, size_t address, shape, steps, cnp.dtype dtype, bint is_new):
+    """A view of another library's memory, which keeps its owner alive. Steps count entries."""
     cdef cnp.npy_intp sizes[<int>MAX_AXES]
     cdef cnp.npy_intp strides[<int>MAX_AXES]
     cdef int ndim = len(shape)
@@ -296,6 +296,7 @@ def array_at(size_t address, shape, steps, cnp.dtype dtype, bint is_new):
     cdef cnp.ndarray array = PyArray_NewFromDescr(
         &PyArray_Type, dtype, ndim, sizes, strides, <void *>address, cnp.NPY_ARRAY_WRITEABLE, NULL
     )
+    cnp.set_array_base(array, owner)
     if is_new and cnp.PyArray_NBYTES(array) >= HUGE_PAGES_BYTES:
         fs_prefer_huge_pages(array.data, cnp.PyArray_NBYTES(array))
     return array

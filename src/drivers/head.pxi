@@ -100,7 +100,8 @@ def linear_loss(
     labels = None if target.labels is None else target.labels.reshape(n)
     weights = None if target.weights is None else np.broadcast_to(target.weights.reshape(-1), n)
     start_pass(&p, features, np.float64 if target.wide else np.float32, classes, classes)
-    counts = counted_rows(labels, weights, target)
+    cdef bint tiny = product_time(p.kernels, <double>n * classes * p.x.columns) < LEAST_WORK
+    counts = None if tiny else counted_rows(labels, weights, target)
     if counts is not None:
         places = np.flatnonzero(counts)
         p.head.places, p.x.rows, labels = <Py_ssize_t *>places.data, len(places), labels[places]
@@ -121,7 +122,9 @@ def linear_loss(
     step.y, step.labels, step.weights = view_of(soft), view_of(labels), view_of(weights)
     step.wide = target.row_type() == FS_F64
     p.fortran, p.head.grad_x = True, view_of(grad_x)
-    p.head.rounds = rounds and classes >= FEW_CLASSES
+    # Few classes, or few rows beside a float32 weight, are quickest with no copy of the operands.
+    cdef bint in_place = p.x.rows <= INNER_DEPTH and step.w.type == FS_F32
+    p.head.rounds = rounds and classes >= FEW_CLASSES and not in_place
     p.sums = NO_SUMS if grad_b is None else INTERCEPTS
     sums = run_pass(&p) if grad_w is None else sum_gradients(&p, grad_w, grad_b is not None)
     if grad_b is not None:

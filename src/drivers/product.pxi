@@ -35,8 +35,12 @@ cdef int multiply(const fs_kernels *kernels, fs_product p, char *scratch, int te
     if p.c.step != kernels.size:
         p = fs_transposed(p)
     cdef double time = product_time(kernels, <double>p.m * p.n * (p.k + PRODUCT_OVERHEAD))
-    cdef Py_ssize_t down = ceil_div(p.m, TILE_ROWS), across = ceil_div(p.n, TILE_COLUMNS)
-    while down * across < min(<double>EVEN_TASKS, time / SHORTEST_TILE) or (
+    # Each tile packs its operands, which weighs twice as much beside products in bfloat16. Those
+    # get the fewest tiles that the team can share, since their bits do not depend on the cuts.
+    cdef Py_ssize_t tasks = 2 * team if p.rounds else EVEN_TASKS
+    cdef Py_ssize_t down = ceil_div(p.m, TILE_ROWS * (1 + p.rounds))
+    cdef Py_ssize_t across = ceil_div(p.n, TILE_COLUMNS)
+    while down * across < min(<double>tasks, time / SHORTEST_TILE) or (
         1 < down * across < EVEN_TASKS and down * across % 2
     ):
         if p.n // across > max(p.m // down, NARROWEST_TILE):

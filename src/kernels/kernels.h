@@ -99,7 +99,8 @@ typedef struct {
     bool add, upper;
     const char *ahead; // memory to prefetch meanwhile
     ptrdiff_t ahead_bytes;
-    bool rounds; // whether a and b may be rounded to bfloat16
+    bool
+        rounds; // a and b may be rounded to bfloat16. Any part of c then has the bits of the whole.
 } fs_product;
 
 // The same product, as c' = b' a'.

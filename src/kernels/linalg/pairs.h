@@ -3,6 +3,7 @@
 // float32 loops with half as many terms.
 #ifdef HAS_PAIRS
 enum { MAY_HAVE_PAIRS = true };
+enum { LINES_AHEAD = 24, LONG_LINES_AHEAD = 4 }; // about as far as memory takes to answer
 
 INLINE halves load_bfloat16(fs_view v, ptrdiff_t i, ptrdiff_t j, ptrdiff_t n) {
     packet given = load_packet(address(v, i, j), v.step, n, fs_size_of(v.type));
@@ -21,8 +22,8 @@ INLINE void pair_lines(fs_view from, ptrdiff_t lines, ptrdiff_t length, fs_lines
         for (ptrdiff_t j = 0; j < length; j += LANES) {
             const ptrdiff_t n = MIN(LANES, length - j), later = i + 1 < lines ? n : 0;
             halves low, high;
-            __builtin_prefetch(address(from, i + 8, j)),
-                __builtin_prefetch(address(from, i + 8 + 1, j));
+            __builtin_prefetch(address(from, i + LINES_AHEAD, j)),
+                __builtin_prefetch(address(from, i + LINES_AHEAD + 1, j));
             if (later == LANES)
                 low = load_bfloat16(from, i, j, LANES), high = load_bfloat16(from, i + 1, j, LANES);
             else
@@ -36,7 +37,7 @@ INLINE void pair_lines(fs_view from, ptrdiff_t lines, ptrdiff_t length, fs_lines
 INLINE void pair_neighbours(fs_view from, ptrdiff_t lines, ptrdiff_t length, fs_lines to) {
     for (ptrdiff_t i = 0; i < lines; i++)
         for (ptrdiff_t j = 0; j < length; j += LANES) {
-            __builtin_prefetch(address(from, i + 2, j));
+            __builtin_prefetch(address(from, i + LONG_LINES_AHEAD, j));
             halves pairs = j + LANES <= length ? load_bfloat16(from, i, j, LANES)
                                                : load_bfloat16(from, i, j, length - j);
             __builtin_memcpy(line_of(to, i) + j / 2, &pairs, sizeof pairs);

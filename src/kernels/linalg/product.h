@@ -214,7 +214,7 @@ static void inner_product(fs_product p) {
 static void product(const fs_product *given, void *scratch) {
     fs_product p = given->c.step == SIZE ? *given : fs_transposed(*given);
     // The outer form would transpose b, which pays only if b is used many times or is short.
-    if (is_plain(p.a) && is_plain(fs_flipped(p.b)) && p.k >= 2 * LANES &&
+    if (!p.rounds && is_plain(p.a) && is_plain(fs_flipped(p.b)) && p.k >= 2 * LANES &&
         (p.m <= BLOCK_ROWS || p.n < 2 * LANES)) {
         inner_product(p);
         return;

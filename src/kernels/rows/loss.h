@@ -15,6 +15,28 @@ INLINE int loss_variant(const fs_tile *t) {
     return t->y.data ? SOFT : t->options->smoothing ? SMOOTHED : 0;
 }
 
+// Along rows, a plain loss of logits takes softmax's sweeps, and visits each label by itself.
+enum { LABEL_LOGIT = HALF_DISTANCE, PROBABILITY_FACTOR = KEEP, LABEL_GRADIENT = SPREAD };
+INLINE bool labels_apart(const fs_tile *t) { return !t->across && loss_variant(t) == 0; }
+
+// Where row i has its label, or NULL if that is in another block of the row.
+INLINE real *label_entry(const fs_tile *t, fs_lines lines, ptrdiff_t i) {
+    const size_t j = label_of(t, i) - t->first_class;
+    return j < (size_t)t->classes ? line_of(lines, i) + j : NULL;
+}
+
+static void pick_labels(const fs_tile *restrict t) {
+    for (ptrdiff_t i = 0; i < t->rows; i++) {
+        const real *logit = label_entry(t, t->x, i);
+        slot_line(t, LABEL_LOGIT)[i] = logit ? *logit : 0;
+    }
+}
+
+static void choose_loss_shifts(const fs_tile *t) {
+    if (labels_apart(t))
+        choose_shifts(t);
+}
+
 INLINE vec nonnegative(vec x) { return v_select(v_lt(x, splat(0)), splat(NOT_A_NUMBER), x); }
 
 // Returns d / 2, with exp(-d) in `kept`. With EXP, x holds logits; without, probabilities.
@@ -47,10 +69,15 @@ STEP(loss_terms) {
 }
 
 INLINE void loss_sweep_with(const fs_tile *t, int mode) {
-    switch (loss_variant(t)) {
-    case SOFT: sweep(t, loss_terms, mode | SOFT, SUM_0, 6); break;
-    case SMOOTHED: sweep(t, loss_terms, mode | SMOOTHED, SUM_0, 6); break;
-    default: sweep(t, loss_terms, mode, SUM_0, 3);
+    if (loss_variant(t) == SOFT) {
+        sweep(t, loss_terms, mode | SOFT, SUM_0, 6);
+    } else if (loss_variant(t) == SMOOTHED) {
+        sweep(t, loss_terms, mode | SMOOTHED, SUM_0, 6);
+    } else if (t->across || !(mode & EXP)) {
+        sweep(t, loss_terms, mode, SUM_0, 3);
+    } else {
+        pick_labels(t);
+        mode &WRITE_KEPT ? kept_split_sum_sweep(t) : split_sum_sweep(t);
     }
 }
 static void loss_sweep(const fs_tile *t) { loss_sweep_with(t, EXP | PREFETCH); }
@@ -69,8 +96,14 @@ INLINE void finish_loss(const fs_tile *t, bool logits, bool gradient) {
     const bool plain = loss_variant(t) == 0;
     const real keep = 1 - o->smoothing, share = o->smoothing / o->classes,
                class_total = o->class_total;
+    const bool apart = logits && labels_apart(t);
     if (plain)
         weigh_labels(t);
+    if (apart && gradient)
+        FOR_ROWS (i, t)
+            set(t, FACTOR, i, 1 / get(t, SUM_1, i) + poison(t, TOP, i));
+    if (apart)
+        unshift(t, SUM_0);
     FOR_ROWS (i, t) {
         vec weight = get(t, WEIGHT, i), rest = others(t, SUM_0, i) + poison(t, TOP, i);
         vec total = splat(1), half = get(t, HALF_DISTANCE, i), spread = splat(0);
@@ -96,8 +129,15 @@ INLINE void finish_loss(const fs_tile *t, bool logits, bool gradient) {
             loss += times(pull, normaliser);
         }
         set(t, FS_RESULT, i, v_keep(v_ne(total, splat(0)), loss));
-        if (gradient) {
-            vec factor = (total + 2 * pull) / (1 + rest);
+        vec factor = (total + 2 * pull) / (1 + rest);
+        if (gradient && apart) {
+            // Where the label is the maximum, T p - T would cancel: see `gradient`.
+            vec below = get(t, LABEL_LOGIT, i) - get(t, TOP, i);
+            vec entry = v_select(v_eq(below, splat(0)), 2 * pull - factor * rest,
+                                 v_fma(v_exp(below), factor, -total));
+            set(t, LABEL_GRADIENT, i, v_keep(v_ne(total, splat(0)), entry));
+            set(t, PROBABILITY_FACTOR, i, total + 2 * pull);
+        } else if (gradient) {
             set(t, FACTOR, i, factor);
             set(t, TOTAL, i, total);
             set(t, TOP_REST, i, factor * rest - 2 * pull);
@@ -123,19 +163,30 @@ STEP(gradient) {
                     v_select(labelled & v_eq(c->kept, splat(1)), at_top, elsewhere));
 }
 
+// The probability comes first, so that an absent class gets 0 however large its row's weight.
+STEP(weigh_probability) { c->out = times(r->stat[PROBABILITY_FACTOR], c->kept * r->stat[FACTOR]); }
+
 static void gradient_sweep(const fs_tile *t) {
-    switch (loss_variant(t)) {
-    case SOFT: sweep(t, gradient, READ_KEPT | WRITE_OUT | SOFT, 0, 0); break;
-    case SMOOTHED: sweep(t, gradient, READ_KEPT | WRITE_OUT | SMOOTHED, 0, 0); break;
-    default: sweep(t, gradient, READ_KEPT | WRITE_OUT, 0, 0);
+    if (loss_variant(t) == SOFT) {
+        sweep(t, gradient, READ_KEPT | WRITE_OUT | SOFT, 0, 0);
+    } else if (loss_variant(t) == SMOOTHED) {
+        sweep(t, gradient, READ_KEPT | WRITE_OUT | SMOOTHED, 0, 0);
+    } else if (t->across) {
+        sweep(t, gradient, READ_KEPT | WRITE_OUT, 0, 0);
+    } else {
+        sweep(t, weigh_probability, READ_KEPT | WRITE_OUT, 0, 0);
+        for (ptrdiff_t i = 0; i < t->rows; i++)
+            if (label_entry(t, t->out, i))
+                *label_entry(t, t->out, i) = slot_line(t, LABEL_GRADIENT)[i];
     }
 }
 
-#define LOSS_OP {{TOP_STAGE, {loss_sweep, loss_finish, SUM_0, 6}}, 2, .cost = 2}
+#define LOSS_TOP_STAGE {top_sweep, choose_loss_shifts, TOP, 1, true}
+#define LOSS_OP {{LOSS_TOP_STAGE, {loss_sweep, loss_finish, SUM_0, 6}}, 2, .cost = 2}
 #define LOSS_OF_PROBS_OP                                                                           \
     {{TOP_STAGE, {probs_loss_sweep, probs_loss_finish, SUM_0, 6}}, 2, .cost = 5}
 #define LOSS_GRAD_OP                                                                               \
-    {{TOP_STAGE, {kept_loss_sweep, gradient_finish, SUM_0, 6}, {gradient_sweep}},                  \
+    {{LOSS_TOP_STAGE, {kept_loss_sweep, gradient_finish, SUM_0, 6}, {gradient_sweep}},             \
      3,                                                                                            \
      .keeps = true,                                                                                \
      .cost = 3}

@@ -93,9 +93,13 @@ INLINE bool any_needs_split(const fs_tile *t) {
     return any;
 }
 
+static void kept_split_sum_sweep(const fs_tile *t) {
+    sweep(t, split_sum, SUMMING | WRITE_KEPT, SUM_0, 2);
+}
+
 static void kept_sums_sweep(const fs_tile *t) {
     if (any_needs_split(t))
-        sweep(t, split_sum, SUMMING | WRITE_KEPT, SUM_0, 2);
+        kept_split_sum_sweep(t);
     else
         exponentiate_sweep(t);
 }
