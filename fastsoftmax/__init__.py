@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from ._estimators.classifiers import LeastSquaresClassifier, ProbitClassifier, SoftmaxClassifier
     from ._estimators.cross_validation import SoftmaxClassifierCV
     from ._estimators.path import softmax_path
+    from ._inference.summary import Summary
     from ._linear import linear_cross_entropy, linear_cross_entropy_grad
 
 # These load on first use, so that the row kernels need only NumPy.
@@ -43,6 +44,7 @@ _LAZY = {
     "ProbitClassifier": "._estimators.classifiers",
     "SoftmaxClassifier": "._estimators.classifiers",
     "SoftmaxClassifierCV": "._estimators.cross_validation",
+    "Summary": "._inference.summary",
     "softmax_path": "._estimators.path",
     "linear_cross_entropy": "._linear",
     "linear_cross_entropy_grad": "._linear",
@@ -53,6 +55,7 @@ __all__ = [
     "ProbitClassifier",
     "SoftmaxClassifier",
     "SoftmaxClassifierCV",
+    "Summary",
     "cross_entropy",
     "cross_entropy_grad",
     "entropy",

@@ -14,7 +14,10 @@ import fastsoftmax as fs
 @pytest.mark.parametrize("name", fs.__all__)
 def test_docstrings(name):
     text = getattr(fs, name).__doc__
-    assert "Parameters\n" in text or "Returns\n" in text or name == "show_config"
+    assert (
+        any(f"{part}\n" in text for part in ("Parameters", "Returns", "Attributes"))
+        or name == "show_config"
+    )
     names = {"np": np} | {name: getattr(fs, name) for name in fs.__all__}
     examples = doctest.DocTestParser().get_doctest(text, names, name, None, 0)
     assert not doctest.DocTestRunner().run(examples).failed

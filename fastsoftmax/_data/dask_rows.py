@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import dask.array as da
@@ -21,9 +21,8 @@ from .chunk import Census, Chunk, Plan
 from .dask_input import constant, with_labels
 from .labels import Labels
 from .rows import Rows
-from .sums import GramRequest, RowSums, Survey
+from .sums import Block, GramRequest, RowSums, Survey, T
 
-T = TypeVar("T")
 FAN_IN = 16  # results that one task combines, which bounds what any machine receives at once
 KEPT_SHARE = 0.5  # of one process's memory that the chunks may take
 
@@ -128,6 +127,13 @@ class DaskRows:
         own_share = share * sum(self.sizes) / self.sizes[largest]
         task = dask.delayed(Rows.on_sample)(self.parts[largest], own_share, constant(function))
         return gather([task], operator.add)
+
+    def total(self, function: Callable[[Block], T], groups: Array | None = None) -> T:
+        if groups is None:
+            return gather(self._each(Rows.total, function), operator.add)
+        shared, pieces = constant(function), np.split(groups, np.cumsum(self.sizes)[:-1])
+        both = zip(self.parts, map(constant, pieces), strict=True)
+        return gather([dask.delayed(Rows.total)(p, shared, own) for p, own in both], operator.add)
 
     def dependent_columns(self, share: float, ridge: float) -> Array:
         return np.arange(0)  # There is no row space to be had.

@@ -1,8 +1,9 @@
 """`RowSums` for rows in memory: all the data, or one chunk of a Dask array on its worker."""
 
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import sparse
@@ -18,10 +19,11 @@ from . import scales
 from .features import Matrix, stored_bytes
 from .row_space import GramRowSpace, ReflectedRowSpace, dependent_columns
 from .sketch import RowSketch, grams_of
-from .sums import GramRequest, RowSpace, RowSums, Survey
+from .sums import Block, GramRequest, RowSpace, RowSums, Survey, T
 
 CACHE_BYTES = 64 * 2**20  # for the rows' curvature; beyond it, each product works that out again
 BLOCK_ENTRIES = 2**20  # of the rows' curvature that Python holds at once
+FEWEST_BLOCK_ROWS = 256  # Fewer would spend their time on adding up the blocks' results.
 
 
 class Rows:
@@ -249,6 +251,22 @@ class Rows:
 
     def on_sample(self, share: float, function: Callable[[RowSums], Array]) -> Array:
         return function(self.every(max(1, round(1 / share))))
+
+    def total(self, function: Callable[[Block], T], groups: Array | None = None) -> T:
+        classes, columns = self.model.classes, self.model.columns
+        size = max(BLOCK_ENTRIES // (2 * classes * (classes + columns)), FEWEST_BLOCK_ROWS)
+        spans = (slice(first, first + size) for first in range(0, self.count, size))
+        order = None if groups is None else groups[:, 0].argsort(kind="stable")
+        blocks = (self._block(span if order is None else order[span], groups) for span in spans)
+        return reduce(operator.add, map(function, blocks))
+
+    def _block(self, rows: Array | slice, groups: Array | None) -> Block:
+        parts = self.X[rows], self.target[rows]
+        X, target = (part if isinstance(part, np.ndarray) else part.toarray() for part in parts)
+        X = np.subtract(X, 0 if self.centre is None else self.centre, dtype=float)
+        weights = np.ones(len(X)) if self.weights is None else self.weights[rows]
+        X[weights == 0] = 0
+        return Block(X, target, weights, None if groups is None else groups[rows])
 
     def dependent_columns(self, share: float, ridge: float) -> Array:
         sample = self.X[:: max(1, int(1 / share))]

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from .._objective.model import Model
 from .._types import Array, FloatType
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,16 @@ class GramRequest:
     most: int  # rows that an output may draw
     seed: int
     dtype: FloatType
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows, dense and in float64. X is less its centre, and is 0 where a row has no weight."""
+
+    X: Array
+    target: Array  # labels, or rows that sum to 1
+    weights: Array
+    groups: Array | None
 
 
 class RowSums(Protocol):
@@ -130,6 +142,12 @@ class RowSums(Protocol):
 
     def on_sample(self, share: float, function: Callable[["RowSums"], Array]) -> Array:
         """Run a function, where the data lies, on evenly spaced rows: about this many of all."""
+
+    def total(self, function: Callable[[Block], T], groups: Array | None = None) -> T:
+        """The sum of a function of each block of rows, run where the data lies.
+
+        `groups` has a row for each of X's. Each part goes in the order of its first column.
+        """
 
     def dependent_columns(self, share: float, ridge: float) -> Array:
         """The columns that about this share of the rows shows to be worth turning apart."""

@@ -135,8 +135,8 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
             self.__dict__ = before
             raise
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> Input:
-        checked, (y, names) = self._check(X, reset=True), in_class_order(y)
+    def _read(self, X: Any, y: Any, sample_weight: Any, reset: bool = True) -> Input:
+        checked, (y, names) = self._check(X, reset), in_class_order(y)
         rows: TrainingData
         if is_dask(checked):
             from .._data.dask_input import sized

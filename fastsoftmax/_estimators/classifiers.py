@@ -9,7 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
 
+from .._inference.derivatives import Derivatives, ProbitDerivatives, SoftmaxDerivatives
+from .._inference.summary import Summary
 from .._objective.losses import Probit, Softmax, Squares
 from .._passes import Op
 from .._solver.minimise import Result
@@ -17,6 +20,7 @@ from .._solver.newton import Settings
 from .._solver.problem import Problem
 from .._types import Array
 from .base import DEFAULT_MAX_ITER, DEFAULT_TOL, AffineClassifier, Input
+from .inference import summarise
 from .training import Training
 
 
@@ -38,6 +42,7 @@ class LikelihoodClassifier(AffineClassifier):
 
     _probabilities: ClassVar[Op]
     _log_probabilities: ClassVar[Op]
+    _derivatives: ClassVar[Derivatives]
     _parameter_constraints: ClassVar[dict[str, list[object]]] = {
         **AffineClassifier._parameter_constraints,
         "tol": [Interval(Real, 0, None, closed="left")],
@@ -126,6 +131,43 @@ class LikelihoodClassifier(AffineClassifier):
         """
         return self._outputs(X, self._log_probabilities)
 
+    def summary(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        base: Any = None,
+        covariance: str = "hessian",
+        groups: Any = None,
+    ) -> Summary:
+        """Return standard errors, tests and marginal effects for a fit with ``C=np.inf``.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            What `fit` was given. Weights and counts are frequencies.
+        base : label, optional
+            The class that the others are compared with. By default it is the first.
+        covariance : {"hessian", "robust"}
+            The inverse of the observed information, or the sandwich (HC0).
+        groups : array_like of shape (n_samples,), optional
+            The cluster of each row, for a robust covariance.
+
+        Returns
+        -------
+        Summary
+
+        Raises
+        ------
+        ValueError
+            If a table would mislead: after a penalised fit, or with separation, dependent columns
+            or other data than the model was fitted to.
+        MemoryError
+            If the covariance would not fit in memory.
+        """
+        return summarise(self, X, y, sample_weight, base, covariance, groups)
+
 
 class SoftmaxClassifier(LikelihoodClassifier):
     """Softmax regression (multinomial logistic regression), fitted to its optimum.
@@ -177,6 +219,7 @@ class SoftmaxClassifier(LikelihoodClassifier):
 
     __module__ = "fastsoftmax"  # the name in pickles, wherever this file moves
     _loss, _probabilities, _log_probabilities = Softmax(), Op.SOFTMAX, Op.LOG_SOFTMAX
+    _derivatives = SoftmaxDerivatives()
     _parameter_constraints: ClassVar[dict[str, list[object]]] = {
         **LikelihoodClassifier._parameter_constraints,
         "l1_ratio": [Interval(Real, 0, 1, closed="both")],
@@ -221,6 +264,28 @@ class SoftmaxClassifier(LikelihoodClassifier):
             return None
         return "l1" if self.l1_ratio == 1 else "elasticnet" if self.l1_ratio else "l2"
 
+    def to_sklearn(self) -> Any:
+        """Return a fitted `LogisticRegression` with the same predictions, for tools that know one.
+
+        It holds copies of the coefficients, and needs nothing from this package.
+
+        Returns
+        -------
+        sklearn.linear_model.LogisticRegression
+        """
+        from sklearn.linear_model import LogisticRegression
+
+        check_is_fitted(self)
+        lasso = {"l1_ratio": self.l1_ratio, "solver": "saga"} if self.l1_ratio else {}
+        twin = LogisticRegression(
+            C=self._C(), fit_intercept=self.fit_intercept, class_weight=self.class_weight, **lasso
+        )
+        for name in vars(self).keys() & {"coef_", "intercept_", "classes_", "feature_names_in_"}:
+            setattr(twin, name, np.array(getattr(self, name), order="C"))
+        twin.n_features_in_ = twin.coef_.shape[1]
+        twin.n_iter_ = np.array([getattr(self, "n_iter_", 0)], np.int32)
+        return twin
+
 
 class ProbitClassifier(LikelihoodClassifier):
     """Multinomial probit: each output gets independent N(0, 1) noise, and the largest wins.
@@ -241,6 +306,7 @@ class ProbitClassifier(LikelihoodClassifier):
 
     __module__ = "fastsoftmax"
     _loss, _probabilities, _log_probabilities = Probit(), Op.PROBIT, Op.LOG_PROBIT
+    _derivatives = ProbitDerivatives()
 
 
 class LeastSquaresClassifier(AffineClassifier):

@@ -44,11 +44,11 @@ def warn_if_short(
 ) -> None:
     """`stacklevel` is counted from the caller."""
     if result.ending is not Ending.OPTIMAL:
-        message = f"{who} did not converge to the optimum: {_explain(training, problem, result)}"
+        message = f"{who} did not converge to the optimum: {explain(training, problem, result)}"
         warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)
 
 
-def _explain(training: Training, problem: Problem, result: Result) -> str:
+def explain(training: Training, problem: Problem, result: Result) -> str:
     columns, classes = training.column_names, training.classes[training.plan.fitted]
     gap = relative_gap(problem, result)
     assert result.heading is not None

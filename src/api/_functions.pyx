@@ -17,12 +17,15 @@ from ._batch cimport BIAS, EXTRA, MASK, OUT, RESULT, X, Y
 from ._features cimport view_of
 from ._isa cimport kernels_for
 from ._ragged cimport Ragged, run_ragged
+from ._scratch cimport Scratch, borrow
 from ._selection cimport select_largest
+from ._team cimport interruptible_for, team_size
 from .kernels cimport (
     FS_BOOL, FS_ENTROPY, FS_ENTROPY_OF_PROBS, FS_F32, FS_F64, FS_KL, FS_KL_OF_PROBS, FS_LOG_PROBIT,
-    FS_LOG_SOFTMAX, FS_LOG_SOFTMAX_BACKWARD, FS_LOG_SUM, FS_LOGSUMEXP, FS_PROBIT,
-    FS_SIGNED_LOGSUMEXP, FS_SOFTMAX, FS_SOFTMAX_AND_LOGSUMEXP, FS_SOFTMAX_BACKWARD,
+    FS_LOG_SOFTMAX, FS_LOG_SOFTMAX_BACKWARD, FS_LOG_SUM, FS_LOGSUMEXP, FS_PROBIT, FS_PROBIT_SCRATCH,
+    FS_SIGNED_LOGSUMEXP, FS_SOFTMAX, FS_SOFTMAX_AND_LOGSUMEXP, FS_SOFTMAX_BACKWARD, ceil_div,
 )
+from .tuning cimport EVEN_TASKS, QUADRATURE_TIME
 
 cnp.import_array()
 

@@ -57,3 +57,41 @@ def log_probit(x, axis=-1, *, sigma=1.0):
     array([ -27.894 , -104.2345])
     """
     return probit_rows(FS_LOG_PROBIT, x, axis, sigma)
+
+
+cdef struct Derivation:
+    Py_ssize_t rows, classes, share  # of the rows, for each task
+    const double *outputs
+    const int64_t *labels
+    double *losses
+    double *gradients
+    double *hessians
+    char *scratch
+
+
+cdef void derive(void *context, Py_ssize_t task, int worker) noexcept nogil:
+    cdef Derivation *d = <Derivation *>context
+    cdef Py_ssize_t q = d.classes
+    for i in range(task * d.share, min((task + 1) * d.share, d.rows)):
+        d.losses[i] = kernels_for(FS_F64).probit_derivatives(
+            q, d.outputs + i * q, d.labels[i], d.gradients + i * q, d.hessians + i * q * q,
+            d.scratch + worker * q * FS_PROBIT_SCRATCH,
+        )
+
+
+def probit_derivatives(const double[:, ::1] outputs, labels):
+    """For each row, -log p of its label, with the exact gradient and Hessian in the outputs."""
+    cdef Py_ssize_t n = outputs.shape[0], q = outputs.shape[1]
+    cdef const int64_t[::1] places = np.ascontiguousarray(labels, np.int64)
+    cdef cnp.ndarray losses = np.empty(n), gradients = np.empty((n, q))
+    cdef cnp.ndarray hessians = np.empty((n, q, q))
+    cdef double time = <double>n * q * QUADRATURE_TIME
+    cdef int team = team_size(time)
+    cdef Scratch scratch = borrow(team * q * FS_PROBIT_SCRATCH)
+    cdef Derivation d = Derivation(
+        n, q, ceil_div(n, EVEN_TASKS), &outputs[0, 0], &places[0], <double *>losses.data,
+        <double *>gradients.data, <double *>hessians.data, scratch.data,
+    )
+    with nogil:
+        interruptible_for(derive, &d, EVEN_TASKS, team, time)
+    return losses, gradients, hessians

@@ -110,6 +110,7 @@ static inline fs_product fs_transposed(fs_product p) {
 }
 
 enum { FS_PRODUCT_SCRATCH = 640 * 1024 }; // bytes
+enum { FS_PROBIT_SCRATCH = 2048 + 64 };   // bytes for each class
 
 // Rows of a CSR matrix.
 typedef struct {
@@ -146,6 +147,8 @@ typedef struct {
     void (*scatter)(const fs_copy *, fs_lines from);
     void (*add_bias)(const fs_tile *, fs_lines x, fs_view bias, fs_view mask);
     void (*cap)(ptrdiff_t n, double limit, void *x, void *slopes); // in float64 only
+    double (*probit_derivatives)(ptrdiff_t classes, const double *outputs, ptrdiff_t label,
+                                 double *gradient, double *hessian, void *scratch); // likewise
     bool (*choose_origins)(const fs_tile *);
     ptrdiff_t (*present_classes)(const fs_tile *, fs_view mask);
     void (*fill_classes)(const fs_tile *, ptrdiff_t end, double value);

@@ -7,7 +7,7 @@ cdef extern from "kernels/kernels.h" nogil:
     enum:
         FS_F32, FS_F64, FS_F16, FS_BF16, FS_BOOL, FS_I32, FS_I64
         FS_RESULT, FS_EXTRA, FS_SLOTS, FS_MAX_LANES, FS_MAX_TRANSPOSE, FS_MAX_GROUP
-        FS_PRODUCT_SCRATCH
+        FS_PRODUCT_SCRATCH, FS_PROBIT_SCRATCH
         FS_PLAIN, FS_SQUARES, FS_MAGNITUDES
 
     enum:
@@ -95,6 +95,9 @@ cdef extern from "kernels/kernels.h" nogil:
         void (*scatter)(const fs_copy *, fs_lines) noexcept nogil
         void (*add_bias)(const fs_tile *, fs_lines, fs_view, fs_view) noexcept nogil
         void (*cap)(Py_ssize_t, double, void *, void *) noexcept nogil
+        double (*probit_derivatives)(
+            Py_ssize_t, const double *, Py_ssize_t, double *, double *, void *
+        ) noexcept nogil
         bint (*choose_origins)(const fs_tile *) noexcept nogil
         Py_ssize_t (*present_classes)(const fs_tile *, fs_view) noexcept nogil
         void (*fill_classes)(const fs_tile *, Py_ssize_t, double) noexcept nogil

@@ -50,6 +50,7 @@ PRAGMA(GCC target("sse2" EACH_FEATURE(AND_NAME)))
 #include "rows/divergence.h"
 #include "rows/quadrature.h"
 #include "rows/probit.h"
+#include "rows/probit_hessian.h"
 #else
 #include "linalg/sketch.h"
 #endif
@@ -70,6 +71,7 @@ const fs_kernels TABLE(ISA, FS_BITS) = {
 #if FS_BITS == 64
     .ops = {FS_EACH_OP(LIST_OP) FS_EACH_FLOAT64_OP(LIST_OP)},
     .cap = cap,
+    .probit_derivatives = probit_derivatives,
 #else
     .ops = {FS_EACH_OP(LIST_OP)},
     .sketch_product = sketch_product,

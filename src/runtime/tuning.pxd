@@ -36,6 +36,7 @@ cdef enum:
     ROW_BYTES_PER_NS = 64  # Through a row kernel of cost 1.
     KEEPS_THE_GIL = 4096  # Elements times cost. This is over before the GIL could change hands.
 
+    QUADRATURE_TIME = 100  # For each class of a row of probit's derivatives.
     HEAP_TIME = 100  # For each entry that a row's selection returns.
 
     # ---- Segments

@@ -95,6 +95,13 @@ static void probit_sweep(const fs_tile *t) {
 
 #define SMALL_LOSS 0.01 // Below this, the error of p itself would show in -log p.
 
+// Lays a grid for class k, and returns -log p_k, with the share of each node in p_k.
+static real label_loss(grid *g, const real *o, ptrdiff_t q, ptrdiff_t k, vec *share) {
+    lay_grid(g, with_lower_tail(find_window(o, q, k, INF), o, q, k), o, q, k);
+    const real loss = -integrate(g, o, k, false, share);
+    return loss < SMALL_LOSS ? -v_log1p(splat(-integrate_complement(g)))[0] : loss;
+}
+
 // Returns -log p_k, and adds `weight` times its gradient, or times its Hessian's diagonal, to out.
 // Both are moments of the ratios r_l = phi / Phi (z - o_l) under the nodes' shares.
 INLINE real add_label(const real *o, ptrdiff_t q, ptrdiff_t k, real weight, real *out,
@@ -107,10 +114,7 @@ INLINE real add_label(const real *o, ptrdiff_t q, ptrdiff_t k, real weight, real
     }
     grid g;
     vec share[MAX_NODES / LANES], z_sum = splat(0);
-    lay_grid(&g, with_lower_tail(find_window(o, q, k, INF), o, q, k), o, q, k);
-    real loss = -integrate(&g, o, k, false, share);
-    if (loss < SMALL_LOSS)
-        loss = -v_log1p(splat(-integrate_complement(&g)))[0];
+    const real loss = label_loss(&g, o, q, k, share);
     for (int n = 0; second && n < g.vectors; n++)
         z_sum += share[n] * g.z[n];
     real z_mean = v_sum(z_sum);

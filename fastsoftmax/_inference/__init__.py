@@ -1,0 +1,1 @@
+"""Standard errors, tests and marginal effects of an unpenalised fit."""
