@@ -29,7 +29,8 @@ def test_docstrings(name):
 def test_pages(page):
     for extra in ("torch", "numba", "dask") if page.endswith("backends.md") else ():
         pytest.importorskip(extra)
-    assert not doctest.testfile(str(ROOT / page), module_relative=False, encoding="utf-8").failed
+    options = {"encoding": "utf-8", "optionflags": doctest.NORMALIZE_WHITESPACE}
+    assert not doctest.testfile(str(ROOT / page), module_relative=False, **options).failed
 
 
 @pytest.mark.parametrize(

@@ -17,15 +17,12 @@ from .._solver.path import Path
 from .._solver.problem import Problem
 from .._types import Array
 from . import diagnosis
-from .base import DEFAULT_MAX_ITER
+from .base import DEFAULT_MAX_ITER, DEFAULT_TOL
 from .training import Training
 
 if TYPE_CHECKING:
     from .classifiers import LikelihoodClassifier
 
-# A fit is within 1e-6 of a log-likelihood that may be a million, which is a whole standard error.
-# So the solver goes on to this.
-FINAL_TOL = 1e-10
 # The same data gives the fit's objective again to this share. Release 0.1 stored float32.
 SAME_OBJECTIVE, SAME_IN_FLOAT32 = 1e-9, 1e-5
 OTHER_DATA = "summary needs the data, the weights and the parameters that the model was fitted with"
@@ -56,7 +53,7 @@ def summarise(
     names = getattr(model, "feature_names_in_", np.array([f"x{j}" for j in range(columns)]))
     centre = np.zeros(columns) if training.plan.centre is None else training.plan.centre
     basis, has_constant = orthonormal(problem.rows, problem.survey, centre, names)
-    theta = _in_basis(problem, _optimum(model, training, problem), basis)
+    theta = _in_basis(problem, fitted := _fitted(model, training, problem), basis)
     units: Literal["rows", "labels", "groups"] | None = None
     if covariance == "robust":
         units = "groups" if groups is not None else "labels" if model.counts else "rows"
@@ -64,6 +61,13 @@ def summarise(
     request = Request(model._derivatives, basis, theta - theta[place], free, units)
     codes = None if groups is None else _group_codes(groups, data.count)
     found = estimate(problem.rows, request, codes, problem.survey.mass, training.unit, centre)
+    if found is None or found.is_flat:
+        _refuse_separation(training, problem, fitted)
+    if found is None:
+        raise ValueError(
+            "the likelihood is too flat in some direction for standard errors to be computed. Look "
+            "for classes that are nearly separated, and for cells far from the rest of their column"
+        )
     errors = "robust standard errors" if units else "standard errors from the Hessian"
     if groups is not None:
         errors = f"standard errors robust to {found.clusters:,} clusters"
@@ -119,21 +123,27 @@ def _check_classes(classes: Array, training: Training) -> None:
         )
 
 
-def _optimum(model: "LikelihoodClassifier", training: Training, problem: Problem) -> Array:
-    """The fitted parameters, made exact, if they are the optimum of this problem."""
-    start = training.warm_start(np.asarray(model.coef_, float), np.asarray(model.intercept_, float))
-    settings = Settings(FINAL_TOL, DEFAULT_MAX_ITER, training.plan.centre)
-    result = Path(problem.recentre(start), settings).solve(problem)
+def _refuse_separation(training: Training, problem: Problem, theta: Array) -> None:
+    settings = Settings(DEFAULT_TOL, DEFAULT_MAX_ITER, training.plan.centre)
+    result = Path(problem.recentre(theta), settings).solve(problem)
     if result.ending in (Ending.SEPARATED, Ending.UNDECIDED):
         explanation = diagnosis.explain(training, problem, result)
         raise ValueError(f"standard errors need an optimum of the likelihood, and {explanation}")
-    if model.optimality_gap_ > max(model.tol, FINAL_TOL):
-        raise ValueError("the fit did not converge, so it has no summary. Its warning says why")
-    stored, value = model.loss_curve_[-1], problem.rows.loss(start) * training.unit
+
+
+def _fitted(model: "LikelihoodClassifier", training: Training, problem: Problem) -> Array:
+    """The model's parameters, if they are those of a finished fit to this problem."""
+    theta = training.warm_start(np.asarray(model.coef_, float), np.asarray(model.intercept_, float))
+    stored, value = model.loss_curve_[-1], problem.rows.loss(theta) * training.unit
     share = SAME_IN_FLOAT32 if np.isnan(model.optimality_gap_) else SAME_OBJECTIVE
-    if not abs(value - stored) <= share * stored:
-        raise ValueError(f"{OTHER_DATA}: the objective was {stored:.10g}, and is now {value:.10g}")
-    return result.theta
+    if model.optimality_gap_ > max(model.tol, DEFAULT_TOL):
+        fault = "the fit did not converge, so it has no summary. Its warning says why"
+    elif not abs(value - stored) <= share * stored:
+        fault = f"{OTHER_DATA}: the objective was {stored:.10g}, and is now {value:.10g}"
+    else:
+        return theta
+    _refuse_separation(training, problem, theta)  # It would be the better explanation.
+    raise ValueError(fault)
 
 
 def _in_basis(problem: Problem, theta: Array, basis: Basis) -> Array:
@@ -141,7 +151,8 @@ def _in_basis(problem: Problem, theta: Array, basis: Basis) -> Array:
     w, b = problem.model.split(theta)
     stacked = problem.model.to_classes(np.vstack([w, b + basis.means @ w]))
     width = basis.matrix.shape[1]
-    return linalg.solve_triangular(basis.matrix[:width], stacked[:width]).T
+    # One class at a time, since a solve for several would wake BLAS's threads beside ours.
+    return np.array([linalg.solve_triangular(basis.matrix[:width], s) for s in stacked[:width].T])
 
 
 def _group_codes(groups: Any, count: int) -> Array:

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
 from .. import _grams
-from .._algebra import matmul
+from .._algebra import Cholesky, matmul
 from .._data.sums import Block, RowSums, Survey
 from .._features import Features
 from .._types import Array
@@ -57,9 +56,10 @@ def orthonormal(rows: RowSums, survey: Survey, centre: Array, names: Array) -> t
     matrix = identity = np.eye(len(scales))
     for _ in range(2):
         gram = rows.total(Basis(means, matrix / scales[:, None]).gram) / survey.mass
-        factor = linalg.cholesky(gram + SHIFT * identity)
-        matrix = matrix @ linalg.solve_triangular(factor, identity)
-        if factor.diagonal().min() > WELL_RESOLVED:
+        factor = Cholesky(gram[None], gram.diagonal()[None] + SHIFT)
+        inverse = factor.solve(identity, forward=False)
+        matrix = matmul(matrix, inverse)
+        if inverse.diagonal().max() < 1 / WELL_RESOLVED:
             break
     # Column j of `shares` makes column j's own part from it and from those before it.
     own = 1 / matrix.diagonal()

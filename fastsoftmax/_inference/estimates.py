@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
+from .._algebra import Cholesky, matmul
 from .._data.sums import RowSums
 from .._platform import memory_limit
 from .._types import Array
@@ -13,9 +13,10 @@ from .derivatives import from_pairs
 from .information import Information, Request
 
 # A step that changes the outputs by less than this, as a root mean square, leaves the information
-# as it is to about as many digits. The solver's optimum usually needs no other.
+# as it is to about as many digits. A fit's optimum usually needs no other.
 SETTLED = 1e-6
 MOST_STEPS = 8
+FLAT_VARIANCE = 1e6  # of an output, from one row. Data that tells anything gives about 10.
 MATRIX_COPIES = 8  # of the covariance, and of the sums for marginal effects, that are held at once
 
 
@@ -29,6 +30,7 @@ class Estimates:
     effects: Array  # (classes x features)
     effect_variances: Array
     clusters: int
+    is_flat: bool  # whether rounding could hide that there is no optimum
 
 
 def check_size(classes: int, features: int) -> None:
@@ -43,53 +45,70 @@ def check_size(classes: int, features: int) -> None:
 
 def estimate(
     rows: RowSums, request: Request, groups: Array | None, mass: float, unit: float, centre: Array
-) -> Estimates:
-    """`request` is near the optimum. The rows' weights add up to `mass`, and count `unit` each."""
-    sums, theta, inverse, loss = _settle(rows, request, groups)
-    covariance = inverse if sums.scores is None else inverse @ sums.scores.products @ inverse
-    covariance = covariance / (1 if groups is not None else unit)
-    to_users, free = _to_users(request.basis, centre), request.free
-    coef = theta @ to_users.T
+) -> Estimates | None:
+    """None if Newton's method does not settle from `request`, which should be near the optimum.
 
-    jacobian = from_pairs(sums.slopes / mass, len(theta))
-    changes = from_pairs(sums.slope_changes[:, free] / mass, len(theta))
-    gradients = np.moveaxis(np.tensordot(changes, coef[:, 1:], (1, 0)), -1, 1)
-    gradients = gradients + jacobian[:, None, free, None] * to_users[1:, None]
-    gradients = gradients.reshape(*gradients.shape[:2], -1)
-    variances = ((gradients @ covariance) * gradients).sum(axis=-1)
+    The rows' weights add up to `mass`, and count `unit` each. They subtract `centre` from X.
+    """
+    if not (settled := _settle(rows, request, groups)):
+        return None
+    (sums, theta, inverse, loss), free = settled, request.free
+    covariance = inverse
+    if sums.scores is not None:
+        covariance = matmul(matmul(inverse, sums.scores.products), inverse)
+    covariance = covariance / (1 if groups is not None else unit)
+    to_users = _to_users(request.basis, centre)
+    coef = matmul(theta, to_users.T)
+    effects, gradients = _marginal_effects(sums, mass, coef[:, 1:], to_users[1:], free)
+    variances = (matmul(gradients, covariance) * gradients).sum(axis=1).reshape(effects.shape)
 
     rate = rows.model.loss.rate(rows.model.outputs)
     for _ in range(2):  # on either side
-        covariance = covariance.reshape(-1, theta.shape[1]) @ (to_users.T / rate)
+        covariance = matmul(covariance.reshape(-1, theta.shape[1]), to_users.T / rate)
         covariance = covariance.reshape(-1, coef[free].size).T
-    covariance = (covariance + covariance.T) / 2
-    effects = jacobian @ coef[:, 1:]
-    clusters = 0 if sums.scores is None else sums.scores.clusters
-    return Estimates(loss * unit, coef[free] / rate, covariance, effects, variances, clusters)
+    return Estimates(
+        loss * unit,
+        coef[free] / rate,
+        (covariance + covariance.T) / 2,
+        effects,
+        variances,
+        clusters=0 if sums.scores is None else sums.scores.clusters,
+        is_flat=bool(inverse.diagonal().max() * mass > FLAT_VARIANCE),
+    )
 
 
 def _settle(
     rows: RowSums, request: Request, groups: Array | None
-) -> tuple[Information, Array, Array, float]:
+) -> tuple[Information, Array, Array, float] | None:
     """Exact Newton steps. Returns the last sums, the optimum, the inverse Hessian and the loss."""
     free, theta = request.free, request.theta.copy()
     for _ in range(MOST_STEPS):
         sums = rows.total(replace(request, theta=theta.copy()), groups)
         hessian = from_pairs(sums.hessian, len(theta))[np.ix_(free, free)].transpose(0, 2, 1, 3)
-        gradient = sums.gradient[free].ravel()
-        try:
-            factor = linalg.cho_factor(hessian.reshape(len(gradient), -1))
-        except linalg.LinAlgError:
+        gradient = sums.gradient[free].reshape(-1, 1)
+        hessian = hessian.reshape(len(gradient), -1)
+        factor = Cholesky(hessian[None], hessian.diagonal()[None].copy())
+        if factor.failed[0]:
             break
-        step = linalg.cho_solve(factor, gradient)
+        step = factor.solve(gradient)
         theta[free] -= step.reshape(len(free), -1)
         if abs(step).max() < SETTLED:
-            inverse = linalg.cho_solve(factor, np.eye(len(step)))
-            return sums, theta, inverse, sums.loss - gradient @ step / 2
-    raise ValueError(
-        "the likelihood is too flat in some direction for standard errors to be computed. Look for "
-        "classes that are nearly separated, and for cells far from the rest of their column"
-    )
+            loss = sums.loss - (gradient * step).sum() / 2
+            return sums, theta, factor.solve(np.eye(len(step))), loss
+    return None
+
+
+def _marginal_effects(
+    sums: Information, mass: float, slopes: Array, to_slopes: Array, free: Array
+) -> tuple[Array, Array]:
+    """The effects (classes x features), and a row for each with its gradient in the parameters."""
+    classes, features = slopes.shape
+    jacobian = from_pairs(sums.slopes / mass, classes)
+    changes = from_pairs(sums.slope_changes[:, free] / mass, classes)
+    # The product rule: the parameters change both the Jacobian and the slopes that it multiplies.
+    gradients = np.array([matmul(slopes.T, own.reshape(classes, -1)) for own in changes])
+    gradients += (jacobian[:, None, free, None] * to_slopes[:, None]).reshape(gradients.shape)
+    return matmul(jacobian, slopes), gradients.reshape(classes * features, -1)
 
 
 def _to_users(basis: Basis, centre: Array) -> Array:

@@ -40,7 +40,7 @@ class Table:
         room = min(longest, WIDTH - (CELL + 1) * len(self.columns))
 
         def row(name: str, cells: list[str]) -> list[str]:
-            *above, last = textwrap.wrap(name, room) or [""]
+            *above, last = textwrap.wrap(name, room) or [""] if len(name) > room else [name]
             return [*above, last.ljust(room) + "".join(f" {cell:>{CELL}}" for cell in cells)]
 
         lines = [part for line in self.heading for part in textwrap.wrap(line, WIDTH)]

@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._algebra import dot
+from .._algebra import Cholesky, dot
 from .._types import Array
 from .conjugate_gradients import conjugate_gradients
 from .newton import Newton
+from .preconditioners.exact import Exact
 from .problem import Iterate, Problem
 from .scales import typical_sizes
 
@@ -129,7 +130,27 @@ def is_ready(newton: Newton) -> bool:
     return spent or newton.stalls > 1 or newton.separates_completely
 
 
+def _is_curved_everywhere(newton: Newton) -> bool:
+    """A quick proof, where the whole Hessian is at hand, that no direction is flat.
+
+    A column's sum of squares bounds every cell, so this needs no typical sizes.
+    """
+    problem, model, hessian = newton.problem, newton.problem.model, newton.ladder.current
+    if not (isinstance(hessian, Exact) and newton.direction.solved):
+        return False
+    hessian = hessian if newton.ladder.fresh else Exact(problem, newton.last.theta)
+    survey, gain = problem.survey, newton.direction.gain
+    flat = max(FLAT, CURVATURE_PER_GAIN * gain) / min(survey.lightest, 1)
+    free = model.by_column(np.ones(model.columns, bool), model.intercept)
+    for part in model.split(free) if model.ignores_shift else ():
+        part[..., 0] = False  # A ray can always leave one class as it is.
+    diagonal = hessian.diagonal - flat * model.by_column(survey.squares, survey.mass)
+    return not Cholesky(hessian.matrix[None], diagonal[None], free[None]).failed[0]
+
+
 def examine(newton: Newton) -> Existence:
+    if _is_curved_everywhere(newton):
+        return Existence(proved=True)
     for _ in range(MOST_ROUNDS):
         if newton.separates_completely:
             return Existence(ray=newton.now.theta)
