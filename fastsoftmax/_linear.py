@@ -1,5 +1,7 @@
 """Cross-entropy of a linear layer, without ever holding its logits."""
 
+from __future__ import annotations  # so that help() shows the names of types, not their unions
+
 import math
 from collections.abc import Collection, Sequence
 from typing import Any

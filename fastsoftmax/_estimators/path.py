@@ -1,5 +1,7 @@
 """Softmax regression at many values of C."""
 
+from __future__ import annotations  # so that help() shows short names of types
+
 import time
 from typing import Any
 

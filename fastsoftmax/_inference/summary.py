@@ -1,5 +1,7 @@
 """The results of `summary`, as arrays, frames and tables."""
 
+from __future__ import annotations  # so that help() shows short names of types
+
 from dataclasses import dataclass
 from typing import Any
 
