@@ -168,6 +168,38 @@ def test_offsets_scales_and_nearly_dependent_columns(model, form):
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("far", [[1e8, 0, 0], [999999999] * 3, [0, 0, -1e15]])
+def test_a_far_row_that_costs_nothing_changes_nothing(model, far):
+    X, y = data(classes=2)
+    label = model(np.inf).fit(X, y).predict([far])
+    found, plain = (
+        summary(np.r_[X, [far]], np.r_[y, label], model=model),
+        summary(X, y, model=model),
+    )
+    assert_allclose([found.coef, found.std_err], [plain.coef, plain.std_err], 1e-6)
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("weight", [1e-4, 1e-6, 1e-9])
+def test_light_rows_can_separate_too(model, weight):
+    X, y = data(300, 3, 5)
+    flag = (y > 0) & (np.arange(len(y)) < 20)
+    arguments = np.c_[X, flag], y, np.where(flag, weight, 1)
+    with pytest.warns(ConvergenceWarning, match="separation"):
+        fitted = model(np.inf).fit(*arguments)
+    with pytest.raises(ValueError, match="separation"):
+        fitted.summary(*arguments)
+
+
+def test_names_and_labels_of_other_kinds():
+    X, y = data(columns=2, classes=3)
+    days = pd.to_datetime(y, unit="D").to_numpy("M8[ns]")
+    found = summary(pd.DataFrame(X, columns=[1, 0]), days, base=pd.Timestamp("1970-01-02"))
+    assert "against class 1970-01-02" in str(found)
+    assert found.to_frame().loc[(pd.Timestamp(0), 1), "coef"] == found.coef[0, 1]
+
+
+@pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("classes", [2, 4])
 def test_another_base(model, classes):
     X, y = data(classes=classes)
@@ -192,6 +224,7 @@ def test_what_would_mislead_is_refused():
     X, y = data()
     X = pd.DataFrame(X, columns=["age", "pay", "size"])
     model = fs.SoftmaxClassifier(np.inf).fit(X, y)
+    group, single = np.arange(len(y)) % 3, (50 + 5 * X).to_numpy(np.float32)
     for call, message in [
         (lambda: fs.SoftmaxClassifier().fit(X, y).summary(X, y), r"C=np\.inf"),
         (lambda: summary(X, y, class_weight="balanced"), "class_weight"),
@@ -209,6 +242,12 @@ def test_what_would_mislead_is_refused():
         (lambda: model.summary(X, y, covariance="HC3"), "covariance must"),
         (lambda: model.summary(X, y, groups=y), "covariance='robust'"),
         (lambda: model.summary(X, y, covariance="robust", groups=0 * y), "one cluster"),
+        (
+            lambda: summary(np.eye(3)[group][:, 1:], y, kind="clustered", groups=group),
+            "one cluster",
+        ),
+        (lambda: summary(np.c_[single, single.sum(1)], y), r"'x3' .* \['x0', 'x1', 'x2'\]"),
+        (lambda: model.summary(X, y, covariance="robust", groups=["a", np.nan] * 200), "missing"),
         (lambda: model.summary(X, y, covariance="robust", groups=y[1:]), "groups has shape"),
         (lambda: model.summary(X, y, covariance="robust", groups=y * np.nan), "groups contains"),
         (lambda: model.summary(X, y).conf_int(95), "level"),

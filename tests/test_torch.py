@@ -198,6 +198,17 @@ def test_a_large_gradient_is_handed_over_only_once(retain):
     assert not grad.requires_grad
 
 
+def test_a_gradient_that_a_higher_derivative_holds_is_left_alone():
+    x, y = torch.randn(256, 256, requires_grad=True), torch.arange(256)
+    factor, results = torch.tensor(3.0, requires_grad=True), []
+    for module in ours, F:
+        loss = module.cross_entropy(x, y) * factor
+        (grad,) = torch.autograd.grad(loss, x, create_graph=True)
+        loss.backward()
+        results.append(torch.autograd.grad(grad.square().sum(), factor))
+    torch.testing.assert_close(*results)
+
+
 @pytest.mark.parametrize("reduction", ["mean", "none"])
 def test_batch_and_time(reduction):
     x, w, y = torch.randn(2, 5, 4), torch.randn(7, 4), torch.randint(7, (2, 5))

@@ -119,7 +119,7 @@ def _shaped(y: Any, rows: int) -> Any:
     if array.shape[:1] != (rows,):
         raise ValueError(f"X and y have inconsistent lengths: {rows} rows, and shape {array.shape}")
     if array.dtype.kind == "U" and not isinstance(y, np.ndarray):  # NumPy turns NaN into text.
-        _refuse_missing(np.asarray(y, object))
+        refuse_missing(np.asarray(y, object))
     plain = array.ndim == 1 or (array.ndim == 2 and array.shape[1] > 1)
     return array if plain else column_or_1d(array, warn=True)
 
@@ -142,15 +142,15 @@ def _scale_rows(matrix: Matrix, factors: Array | None) -> Matrix:
     return scaled if isinstance(scaled, np.ndarray) else sparse.csr_array(scaled)
 
 
-def _refuse_missing(y: Array) -> None:
+def refuse_missing(y: Array, name: str = "y") -> None:
     try:
         missing = not (y == y).all() or (y.dtype == object and np.equal(y, None).any())  # type: ignore[call-overload]
     except TypeError:  # pandas' NA is neither equal nor unequal to itself.
         missing = True
     if y.dtype.kind == "T" and hasattr(y.dtype, "na_object") and not missing:
-        return _refuse_missing(y.astype(object))
+        return refuse_missing(y.astype(object), name)
     if missing:
-        raise ValueError("Input y contains NaN or other missing labels; drop those rows")
+        raise ValueError(f"Input {name} contains NaN or other missing labels; drop those rows")
 
 
 def _sorted_distinct(labels: Array) -> Array:
@@ -166,7 +166,7 @@ def _encode(y: Array) -> tuple[Array, Array]:
         present = np.bincount(y.astype(np.intp, copy=False)) > 0
         return np.flatnonzero(present).astype(y.dtype), (np.cumsum(present, dtype=np.int32) - 1)[y]
     if y.dtype.kind not in "biuSU":
-        _refuse_missing(y)
+        refuse_missing(y)
     classes = _sorted_distinct(y)
     if y.dtype.kind in "fcO" and isinstance(classes[0], Number):
         values = check_array(classes.tolist(), ensure_2d=False, input_name="y")

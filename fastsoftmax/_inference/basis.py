@@ -1,13 +1,16 @@
 """Orthonormal columns that span the same space as X, so that no scale or offset costs digits."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from .. import _grams
 from .._algebra import Cholesky, matmul
-from .._data.sums import Block, RowSums, Survey
+from .._data.sums import Block
 from .._features import Features
+from .._functions import softmax
+from .._solver.problem import Problem
 from .._types import Array
 
 # The Gram matrix of unit columns gets this on its diagonal, so that it has a factor in spite of
@@ -15,7 +18,7 @@ from .._types import Array
 SHIFT = 1e-10
 WELL_RESOLVED = 1e-3  # If every column has this much of its own, no second round is needed.
 # A column is dependent if it has less than this of its own, which is R's rule, or no more than so
-# many units in the last place of the numbers that it is made of.
+# many units in the last place of the numbers that it is made of. In float32 that is one unit.
 LEAST_OWN, ROUNDING_UNITS = 1e-7, 4
 NAMED_SHARE = 1e-3  # of a dependent column that another must supply to be named with it
 
@@ -35,52 +38,65 @@ class Basis:
 
     means: Array
     matrix: Array
+    has_constant: bool = True  # whether the model's columns span one
+    dependent: tuple[int, Array] | None = None  # the first such column, and those that make it
 
     def __call__(self, block: Block) -> Array:
         design = np.ones((len(block.X), len(self.matrix)))
         np.subtract(block.X, self.means, out=design[:, :-1])
         return matmul(design, self.matrix)
 
-    def gram(self, block: Block) -> Array:
-        return grams(self(block), block.weights[:, None])[0]
+
+def _gram(basis: Basis, layer: tuple[Array, ...] | None, block: Block) -> Array:
+    weights = block.weights
+    if layer is not None:  # Softmax's curvature is near enough to probit's for this.
+        p = softmax(matmul(block.X, layer[0]) + layer[1])
+        weights = weights * (p * (1 - p)).sum(axis=1)
+    return grams(basis(block), weights[:, None])[0]
 
 
-def orthonormal(rows: RowSums, survey: Survey, centre: Array, names: Array) -> tuple[Basis, bool]:
-    """A basis for the model's columns, and whether they span a constant.
+def _moments(problem: Problem, theta: Array | None) -> tuple[Array, Array]:
+    """Each column's mean and mean square."""
+    model, survey = problem.model, problem.survey
+    if theta is None:
+        return survey.sums / survey.mass, survey.squares / survey.mass
+    moments = problem.rows.moments(theta)
+    sums, masses = model.split(moments[: model.size])
+    squares = moments[model.size :].reshape(sums.shape, order=model.order)
+    return sums.sum(axis=1) / masses.sum(), squares.sum(axis=1) / masses.sum()
 
-    `centre` is what the rows subtract from the user's X. Dependent columns are a ValueError.
+
+def orthonormal(problem: Problem, theta: Array | None, centre: Array, single: bool) -> Basis:
+    """With a `theta`, each row counts by its curvature there, so that far rows drop out.
+
+    `centre` is what the rows subtract from the user's X, and `single` says that X is in float32.
     """
-    means = survey.sums / survey.mass * rows.model.intercept
-    scales = np.sqrt(np.append(survey.squares / survey.mass, 1))
+    model, (means, squares) = problem.model, _moments(problem, theta)
+    means, scales = means * model.intercept, np.sqrt(np.append(squares, 1))
     scales[scales == 0] = 1
+    layer = None if theta is None else tuple(map(model.to_classes, model.split(theta)))
     matrix = identity = np.eye(len(scales))
+    mass = None
     for _ in range(2):
-        gram = rows.total(Basis(means, matrix / scales[:, None]).gram) / survey.mass
-        factor = Cholesky(gram[None], gram.diagonal()[None] + SHIFT)
+        gram = problem.rows.total(partial(_gram, Basis(means, matrix / scales[:, None]), layer))
+        mass = mass or gram[-1, -1]  # In the first round, the last column is the ones.
+        factor = Cholesky(gram[None] / mass, gram.diagonal()[None] / mass + SHIFT)
         inverse = factor.solve(identity, forward=False)
         matrix = matmul(matrix, inverse)
         if inverse.diagonal().max() < 1 / WELL_RESOLVED:
             break
     # Column j of `shares` makes column j's own part from it and from those before it.
     own = 1 / matrix.diagonal()
-    shares, sizes = abs(matrix * own), 1 + abs(np.append(centre, 0)) / scales
-    dependent = own < np.maximum(LEAST_OWN, ROUNDING_UNITS * np.finfo(float).eps * (sizes @ shares))
-    if dependent[:-1].any():
-        j = int(dependent.argmax())
-        raise ValueError(_dependence(names[j], names[:j][shares[:j, j] > NAMED_SHARE], rows))
-    width = len(scales) - (not rows.model.intercept)
-    basis = Basis(means, (matrix / scales[:, None])[:, :width])
-    return basis, rows.model.intercept or bool(dependent[-1])
-
-
-def _dependence(name: object, others: Array, rows: RowSums) -> str:
-    name = np.array([name]).item()
-    if not len(others):
-        fault = f"column {name!r} is {'constant' if rows.model.intercept else 'zero'}"
-    else:
-        fault = f"column {name!r} is a combination of columns {others.tolist()}"
-        fault += " and the intercept" * rows.model.intercept
-    return (
-        f"X has linearly dependent columns, whose coefficients are not identified: {fault}. "
-        "Drop it, as you would one level of each categorical column, and fit again"
+    shares = abs(matrix * own)
+    sizes = (shares.T * (1 + abs(np.append(centre, 0)) / scales)).sum(axis=1)
+    is_dependent = own < np.maximum(LEAST_OWN, ROUNDING_UNITS * np.finfo(float).eps * sizes)
+    if single:
+        is_dependent |= own < np.minimum(WELL_RESOLVED, np.finfo(np.float32).eps * sizes)
+    first = int(is_dependent.argmax())
+    makers = np.flatnonzero(shares[:first, first] > NAMED_SHARE)
+    return Basis(
+        means,
+        (matrix / scales[:, None])[:, : model.columns + model.intercept],
+        model.intercept or bool(is_dependent[-1]),
+        (first, makers) if is_dependent[:-1].any() else None,
     )

@@ -17,6 +17,7 @@ from .information import Information, Request
 SETTLED = 1e-6
 MOST_STEPS = 8
 FLAT_VARIANCE = 1e6  # of an output, from one row. Data that tells anything gives about 10.
+VANISHED = 1e-8  # of the plain variance. Steps that count as settled leave far less than this.
 MATRIX_COPIES = 8  # of the covariance, and of the sums for marginal effects, that are held at once
 
 
@@ -31,6 +32,7 @@ class Estimates:
     effect_variances: Array
     clusters: int
     is_flat: bool  # whether rounding could hide that there is no optimum
+    vanished: Array  # whether each robust variance is mere rounding
 
 
 def check_size(classes: int, features: int) -> None:
@@ -58,23 +60,32 @@ def estimate(
         covariance = matmul(matmul(inverse, sums.scores.products), inverse)
     covariance = covariance / (1 if groups is not None else unit)
     to_users = _to_users(request.basis, centre)
-    coef = matmul(theta, to_users.T)
-    effects, gradients = _marginal_effects(sums, mass, coef[:, 1:], to_users[1:], free)
+    slopes = matmul(theta, to_users[1:].T)
+    effects, gradients = _marginal_effects(sums, mass, slopes, to_users[1:], free)
     variances = (matmul(gradients, covariance) * gradients).sum(axis=1).reshape(effects.shape)
 
-    rate = rows.model.loss.rate(rows.model.outputs)
-    for _ in range(2):  # on either side
-        covariance = matmul(covariance.reshape(-1, theta.shape[1]), to_users.T / rate)
-        covariance = covariance.reshape(-1, coef[free].size).T
+    to_users = to_users / rows.model.loss.rate(rows.model.outputs)
+    covariance = _transformed(covariance, to_users)
+    plain = covariance if sums.scores is None else _transformed(inverse / max(unit, 1), to_users)
+    coef = matmul(theta[free], to_users.T)
     return Estimates(
         loss * unit,
-        coef[free] / rate,
-        (covariance + covariance.T) / 2,
+        coef,
+        covariance,
         effects,
         variances,
         clusters=0 if sums.scores is None else sums.scores.clusters,
         is_flat=bool(inverse.diagonal().max() * mass > FLAT_VARIANCE),
+        vanished=(covariance.diagonal() < VANISHED * plain.diagonal()).reshape(coef.shape),
     )
+
+
+def _transformed(covariance: Array, to_users: Array) -> Array:
+    size = len(covariance) // to_users.shape[1] * len(to_users)
+    for _ in range(2):  # on either side
+        covariance = matmul(covariance.reshape(-1, to_users.shape[1]), to_users.T)
+        covariance = covariance.reshape(-1, size).T
+    return (covariance + covariance.T) / 2
 
 
 def _settle(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,10 @@ from .._data.sums import Block
 from .._types import Array
 from .basis import Basis, grams
 from .derivatives import Derivatives, by_class_and_column
+
+# What a robust covariance takes to be independent: each row, each of its counted labels, or each
+# group of rows. None stands for the plain covariance.
+Units: TypeAlias = Literal["rows", "labels", "groups"] | None
 
 
 @dataclass(frozen=True)
@@ -69,8 +73,7 @@ class Request:
     basis: Basis
     theta: Array
     free: Array  # the classes other than the base
-    # What is independent: each row, each of its counted labels, or each group of rows.
-    units: Literal["rows", "labels", "groups"] | None
+    units: Units
 
     def __call__(self, block: Block) -> Information:
         Z, weights = self.basis(block), block.weights

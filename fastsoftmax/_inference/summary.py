@@ -50,7 +50,7 @@ class Summary:
     observations: float
     classes: Array
     base: Any
-    features: Array
+    features: list[Any]
     model: str  # its name
     errors: str  # the kind of covariance, in words
     has_intercept: bool
@@ -136,7 +136,7 @@ class Summary:
     ) -> tuple[list[Any], list[Any], dict[str, Array]]:
         if odds_ratios and (marginal or not self.has_odds):
             raise ValueError("only the coefficients of a logit model have odds ratios")
-        classes, terms = self.classes.tolist(), self.features.tolist()
+        classes, terms = list(self.classes), self.features
         name, values, errors = "effect", self.marginal_effects, self.marginal_std_err
         if not marginal:
             shown = np.s_[:, not self.has_intercept :]

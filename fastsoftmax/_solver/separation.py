@@ -22,6 +22,8 @@ from .scales import typical_sizes
 # gain below SPENT_GAIN, and calls a curvature flat if it is below a multiple of the gain, or FLAT.
 # The unit is the weight of an average row.
 SPENT_GAIN, CURVATURE_PER_GAIN, FLAT = 1e-9, 1e3, 1e-5
+# Directions that only lighter rows than this feel can all look flat, and so hide a ray among them.
+LIGHT_ROW = 1e-3
 # Each solve shrinks the other directions by the forcing, or by FLAT over their curvature.
 FORCING, SOLVES = 1e-3, 4
 # A row with a cell this many times the typical size has much curvature even at a tiny probability.
@@ -151,6 +153,7 @@ def _is_curved_everywhere(newton: Newton) -> bool:
 def examine(newton: Newton) -> Existence:
     if _is_curved_everywhere(newton):
         return Existence(proved=True)
+    too_light = newton.problem.survey.lightest < LIGHT_ROW
     for _ in range(MOST_ROUNDS):
         if newton.separates_completely:
             return Existence(ray=newton.now.theta)
@@ -158,8 +161,9 @@ def examine(newton: Newton) -> Existence:
         ray = flat.part_of(newton.now.theta)
         if is_ray(newton.problem, newton.now, ray, flat.typical):
             return Existence(ray=ray)
-        if not flat.any_move_the_outputs():
+        if not too_light and not flat.any_move_the_outputs():
             return Existence(proved=True)
+        too_light = False  # Levelled rows have equal weights.
         rows = newton.problem.rows.levelled(newton.now.theta, flat.curvature)
         problem = replace(newton.problem, rows=rows, survey=rows.survey())
         ray *= LARGEST_START / max(_size(ray, flat.typical), LARGEST_START)

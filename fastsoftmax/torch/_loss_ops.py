@@ -99,13 +99,13 @@ scale_ = torch.ops.fastsoftmax.scale_.default
 torch.library.register_fake(scale_, lambda *_: None, lib=LIBRARY)
 
 
-def _scaled(saved: Tensor, factor: Tensor) -> Tensor:
+def _scaled(saved: Tensor, factor: Tensor, is_shared: bool = False) -> Tensor:
     """A saved gradient times the loss's own. Its memory is reused if nothing else can need it."""
     if (
-        torch.compiler.is_compiling()
+        is_shared
+        or torch.compiler.is_compiling()
         or type(saved) is not Tensor
         or saved.numel() < WORTH_SCALING_IN_PLACE
-        or torch.is_grad_enabled()
         or torch._C._autograd._get_current_graph_task_keep_graph()
         or not torch._C._has_storage(factor)  # It is a batch of factors.
     ):
@@ -125,7 +125,7 @@ class PlainLoss(Function):
         with below_autograd():
             value, gradient = cross_entropy_grad(x, None, None, None, LOGITS_ALONE, *loss)
         ctx.save_for_backward(gradient, *loss[:2])
-        ctx.options = loss[2:]
+        ctx.options, ctx.is_shared = loss[2:], False
         ctx.set_materialize_grads(False)
         return value, gradient
 
@@ -136,7 +136,9 @@ class PlainLoss(Function):
         bent = None if second is None else curvature_product(gradient, second, loss)
         if grad is None:
             return bent, None
-        result = _scaled(gradient, by_row(grad, class_dim(gradient), loss))
+        if torch.is_grad_enabled():  # The graph of a higher derivative will hold the gradient too.
+            ctx.is_shared = True
+        result = _scaled(gradient, by_row(grad, class_dim(gradient), loss), ctx.is_shared)
         return result if bent is None else result + bent, None
 
 
