@@ -79,6 +79,16 @@ INLINE packet encode(vec x, int type) {
     return v;
 }
 
+#define HALF_ACCESS(name, type)                                                                    \
+    INLINE vec read_##name(const char *p, ptrdiff_t n) {                                           \
+        return decode(load_packet(p, 2, n, 2), type);                                              \
+    }                                                                                              \
+    INLINE void write_##name(char *p, vec x, ptrdiff_t n) {                                        \
+        store_packet(p, 2, n, 2, encode(x, type));                                                 \
+    }
+HALF_ACCESS(float16, FS_F16)
+HALF_ACCESS(bfloat16, FS_BF16)
+
 INLINE char *address(fs_view v, ptrdiff_t i, ptrdiff_t j) {
     return v.data + i * v.line + j * v.step;
 }

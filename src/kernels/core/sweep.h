@@ -56,7 +56,7 @@ typedef struct {
 
 typedef void step_function(cell *c, const row *r, int mode);
 
-// Everything before the tile is a compile-time constant.
+// The functions, and everything before the tile, are compile-time constants.
 typedef struct {
     step_function *step;
     int mode, slot, count;
@@ -64,6 +64,9 @@ typedef struct {
     fs_tile tile;
     vec rate, limit, share;
     exp_rate exp_rate;
+    // As pointers, these cost no compile time in the sweeps that do without them.
+    vec (*read_halves)(const char *, ptrdiff_t lanes);
+    void (*write_halves)(char *, vec, ptrdiff_t lanes);
 } walk;
 
 INLINE real *slot_line(const fs_tile *t, int slot) { return line_of(t->stats, slot); }
@@ -102,23 +105,17 @@ INLINE ptrdiff_t kept_lanes(const walk *w, ptrdiff_t lanes) {
     return w->mode & OVERLAPPED && w->mode & WRITE_KEPT ? LANES : lanes;
 }
 
-INLINE int stored_type(const walk *w) {
-    return w->mode & FLOAT16 ? FS_F16 : w->mode & BFLOAT16 ? FS_BF16 : REAL_TYPE;
-}
-
 INLINE vec load(const walk *w, fs_lines from, ptrdiff_t i, ptrdiff_t j, ptrdiff_t lanes) {
-    if (stored_type(w) == REAL_TYPE)
-        return v_load(line_of(from, i) + j, lanes);
-    const char *p = (const char *)from.data + 2 * (i * from.pitch + j);
-    return decode(load_packet(p, 2, lanes, 2), stored_type(w));
+    if (w->read_halves)
+        return w->read_halves((char *)from.data + 2 * (i * from.pitch + j), lanes);
+    return v_load(line_of(from, i) + j, lanes);
 }
 
 INLINE void store(const walk *w, fs_lines to, ptrdiff_t i, ptrdiff_t j, vec v, ptrdiff_t lanes) {
-    if (stored_type(w) == REAL_TYPE)
-        v_store(line_of(to, i) + j, v, lanes);
+    if (w->write_halves)
+        w->write_halves((char *)to.data + 2 * (i * to.pitch + j), v, lanes);
     else
-        store_packet((char *)to.data + 2 * (i * to.pitch + j), 2, lanes, 2,
-                     encode(v, stored_type(w)));
+        v_store(line_of(to, i) + j, v, lanes);
 }
 
 INLINE void read_cell(const walk *w, cell *c, ptrdiff_t i, ptrdiff_t j, ptrdiff_t lanes) {
@@ -228,7 +225,7 @@ INLINE void sweep_long_row(const walk *w, flight *f, ptrdiff_t i) {
     const int n = in_flight(w, true), sums = sums_in_order(w) ? 1 : n;
     ptrdiff_t j = 0, length = w->tile.classes;
     // Where nothing is summed, aligning the stores changes no result.
-    if (w->count == 0 && stored_type(w) == REAL_TYPE && length >= CHUNK * LANES) {
+    if (w->count == 0 && !w->write_halves && length >= CHUNK * LANES) {
         j = -(uintptr_t)line_of(w->tile.out, i) % VECTOR_BYTES / SIZE;
         visit(w, f, i, 0, j, 1, true);
     }
@@ -329,7 +326,13 @@ INLINE void sweep(const fs_tile *t, step_function *step, int mode, int slot, int
     if (t->across && !(mode & (OVERLAPPED | FLOAT16 | BFLOAT16)))
         sweep_across(&(walk){step, mode, slot, count, true, *t, rate, limit, share, exp_rate});
     else
-        sweep_along(&(walk){step, mode, slot, count, false, *t, rate, limit, share, exp_rate});
+        sweep_along(&(walk){step, mode, slot, count, false, *t, rate, limit, share, exp_rate,
+                            mode & FLOAT16    ? read_float16
+                            : mode & BFLOAT16 ? read_bfloat16
+                                              : NULL,
+                            mode & FLOAT16    ? write_float16
+                            : mode & BFLOAT16 ? write_bfloat16
+                                              : NULL});
 }
 
 // Defines `name`_sweep from the step function `name`.
