@@ -299,3 +299,13 @@ def test_far_rows_of_two_classes_are_not_called_separation(form):
     with warnings.catch_warnings(record=True) as caught:
         SoftmaxClassifier(np.inf).fit(form(X), y)
     assert not any("separation" in str(warning.message) for warning in caught)
+
+
+def test_a_sentinel_that_holds_a_slope_at_zero_leaves_other_far_rows_alone():
+    # The slope would be positive, but the sentinel's label keeps it at 0 to within 1e-17.
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(2000)
+    y = (x + rng.logistic(size=len(x)) > 0).astype(int)
+    X, y, weights = np.r_[x, 2e9, 2.0**63][:, None], np.r_[y, 1, 0], np.r_[np.ones(2000), 1e-9, 1]
+    near, far = fs.SoftmaxClassifier().fit(X, y, weights).predict_proba([[0], [2e9]])
+    assert abs(near - far).max() < 1e-3

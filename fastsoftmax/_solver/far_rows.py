@@ -26,6 +26,9 @@ from .separation import is_ray, typical_inputs
 FAR = 1e12
 # Far rows are pulled in to this. Keeping clear of such a row then costs some 1e-9 of the objective.
 PULLED = 1e10
+# Keeping clear of a pulled row changes its outputs by some 30. A row at this share of the limit
+# feels that in the fourth digit of its probabilities.
+FELT = 1e-5
 AT_LIMIT = 0.99  # of its limit, beyond which a row counts as pulled in, whatever the rounding
 # Scaled back, a pulled row's part of the dual point is all but zero. That adds its loss to the gap,
 # and leaves at most twice its loss as a residual of the intercepts.
@@ -59,6 +62,11 @@ class FarRowsPulledIn:
         self.near = replace(problem, rows=rows, survey=rows.survey())
         self.on_near_rows, self.on_real_rows = inner(self.near), inner(problem)
 
+    def _moves_other_rows(self, theta: Array, far_loss: float) -> bool:
+        """Whether a row that is not pulled in or certain, lies far enough out to feel that."""
+        loss = self.near.rows.loss_beyond(theta, self.columns, FELT * self.limits) - far_loss
+        return loss > FELT * self.near.survey.lightest
+
     def solve(self, penalty: Penalty, theta: Array, settings: Settings) -> Result:
         problem, near = self.problem.under(penalty), self.near.under(penalty)
         result = self.on_near_rows.solve(penalty, theta, settings)
@@ -76,7 +84,8 @@ class FarRowsPulledIn:
 
         # Under L1, the optimality conditions must hold without the pulled rows' gradient too.
         change = beyond(real.gradient - pulled.gradient, rounding_slack(near, result.theta))
-        if result.gap <= allowed and is_tolerated(abs(change), problem, settings):
+        holds = result.gap <= allowed and is_tolerated(abs(change), problem, settings)
+        if holds and not (change.any() and self._moves_other_rows(result.theta, far_loss)):
             return result
         again = carried_on(self.on_real_rows, penalty, result, settings)
         # Far rows that hold two classes together hide those classes' common weight in the rounding.
