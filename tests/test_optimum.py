@@ -307,5 +307,5 @@ def test_a_sentinel_that_holds_a_slope_at_zero_leaves_other_far_rows_alone():
     x = rng.standard_normal(2000)
     y = (x + rng.logistic(size=len(x)) > 0).astype(int)
     X, y, weights = np.r_[x, 2e9, 2.0**63][:, None], np.r_[y, 1, 0], np.r_[np.ones(2000), 1e-9, 1]
-    near, far = fs.SoftmaxClassifier().fit(X, y, weights).predict_proba([[0], [2e9]])
+    near, far = SoftmaxClassifier().fit(X, y, weights).predict_proba([[0], [2e9]])
     assert abs(near - far).max() < 1e-3
