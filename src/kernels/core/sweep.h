@@ -160,7 +160,9 @@ INLINE bool prefetches(const walk *w, int stream) {
     return w->mode & PREFETCH || (w->across && w->mode & (stream ? WRITE_OUT : MAXIMUM));
 }
 
-enum { JUST_AHEAD = 1024 / sizeof(real) }; // This hides the L2 cache's delay from a long row.
+// This hides the L2 cache's delay from a long row. Short rows, which run side by side, defeat the
+// hardware's prefetching from memory too, and so look further ahead.
+enum { JUST_AHEAD = 1024 / sizeof(real) };
 
 // These sweeps add a row's vectors one after another, however many are in flight. So a row has the
 // same sum whether or not it is overlapped, or has its absent end cut off.
@@ -189,10 +191,11 @@ INLINE void visit(const walk *w, flight *f, ptrdiff_t i, ptrdiff_t j, ptrdiff_t 
         UNROLLED (a, 2)
             if (prefetches(w, a) && u * dj * SIZE % 64 == 0)
                 __builtin_prefetch(address(t->ahead[a], i + u * di, j + u * dj), 0, 2);
-        if (w->mode & OVERLAPPED && one_row && VECTOR_BYTES == 64) { // A vector is a cache line.
-            __builtin_prefetch(line_of(t->y, i) + j + u * dj + JUST_AHEAD);
+        if (w->mode & OVERLAPPED && VECTOR_BYTES == 64) { // A vector is a cache line.
+            const ptrdiff_t later = j + u * dj + (one_row ? JUST_AHEAD : 4 * JUST_AHEAD);
+            __builtin_prefetch(line_of(t->y, i + u * di) + later);
             if (w->mode & WRITE_OUT)
-                __builtin_prefetch(line_of(t->out, i) + j + u * dj + JUST_AHEAD);
+                __builtin_prefetch(line_of(t->out, i + u * di) + later);
         }
         vec *totals = f->total[one_row && sums_in_order(w) ? 0 : u];
         UNROLLED (k, w->count) {
