@@ -95,7 +95,7 @@ def in_class_order(y: Any, classes: Array | None = None) -> tuple[Any, Array | N
     if not frames.is_frame(y) or len(y.columns) < 2:
         return y, None
     names = np.asarray(y.columns)
-    distinct, order = _sorted_distinct(names), np.argsort(names)
+    distinct, order = sorted_distinct(names), np.argsort(names)
     if len(distinct) < len(names):
         raise ValueError(f"y has two columns of one name, among {names.tolist()}")
     if classes is not None and classes.dtype.kind == names.dtype.kind in "mM":
@@ -153,11 +153,11 @@ def refuse_missing(y: Array, name: str = "y") -> None:
         raise ValueError(f"Input {name} contains NaN or other missing labels; drop those rows")
 
 
-def _sorted_distinct(labels: Array) -> Array:
+def sorted_distinct(labels: Array, name: str = "y") -> Array:
     try:
         return np.unique(labels)
     except TypeError as error:
-        raise ValueError(f"y mixes labels that cannot be compared: {error}") from None
+        raise ValueError(f"{name} mixes labels that cannot be compared: {error}") from None
 
 
 def _encode(y: Array) -> tuple[Array, Array]:
@@ -167,7 +167,7 @@ def _encode(y: Array) -> tuple[Array, Array]:
         return np.flatnonzero(present).astype(y.dtype), (np.cumsum(present, dtype=np.int32) - 1)[y]
     if y.dtype.kind not in "biuSU":
         refuse_missing(y)
-    classes = _sorted_distinct(y)
+    classes = sorted_distinct(y)
     if y.dtype.kind in "fcO" and isinstance(classes[0], Number):
         values = check_array(classes.tolist(), ensure_2d=False, input_name="y")
         if (fractions := values % 1 != 0).any():

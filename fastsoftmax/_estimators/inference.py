@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, special
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.labels import refuse_missing
+from .._data.labels import refuse_missing, sorted_distinct
 from .._inference.basis import Basis, orthonormal
 from .._inference.estimates import Estimates, check_size, estimate
 from .._inference.information import Request, Units
@@ -221,8 +221,5 @@ def _codes(groups: Any, count: int) -> Array:
     refuse_missing(np.asarray(groups, object) if labels.dtype.kind == "U" else labels, "groups")
     if labels.shape != (count,):
         raise ValueError(f"groups has shape {labels.shape}; expected one for each of {count} rows")
-    try:
-        _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    except TypeError as error:
-        raise ValueError(f"groups mixes labels that cannot be compared: {error}") from None
-    return np.c_[codes, sizes[codes]]
+    codes = np.searchsorted(sorted_distinct(labels, "groups"), labels)
+    return np.c_[codes, np.bincount(codes)[codes]]
