@@ -1,6 +1,8 @@
 """What Python needs to know of the operating system."""
 
+import ctypes
 import os
+import sys
 from collections.abc import Callable
 from functools import cache
 
@@ -33,13 +35,23 @@ MAY_HAVE_INHERITED_OPENMP = _may_have_inherited_openmp()
 
 
 def around_fork(before: Callable[[], None], in_child: Callable[[], None]) -> None:
-    os.register_at_fork(before=before, after_in_child=in_child)
+    if sys.platform != "win32":
+        os.register_at_fork(before=before, after_in_child=in_child)
+
+
+def physical_memory() -> int:
+    if sys.platform == "win32":
+        # MEMORYSTATUSEX is eight words. The first holds its size, and the second the total memory.
+        status = (ctypes.c_uint64 * 8)(64)
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return status[1]
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 @cache
 def memory_limit() -> int:
     """The bytes that this process may use: the machine's, or its container's if that is less."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits = [physical_memory()]
     for line in _read("/proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         for controller in MEMORY_CONTROLLERS.keys() & controllers.split(","):

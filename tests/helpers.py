@@ -37,6 +37,7 @@ FUNCTIONS = [
 WRITERS = [name for name in FUNCTIONS if name.endswith(("softmax", "backward", "grad"))]
 needs_openmp = pytest.mark.skipif(not HAS_OPENMP, reason="built without OpenMP")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork or interval timers")
 needs_plain_malloc = pytest.mark.skipif(
     sys.platform != "linux" or "asan" in os.environ.get("LD_PRELOAD", ""),
     reason="counts on Linux's own allocator",

@@ -280,12 +280,12 @@ def test_in_parallel_searches_and_calibration(model):
 
 def test_ctrl_c_ends_a_fit():
     program = """
-        import signal, numpy as np, fastsoftmax as fs
+        import signal, threading, numpy as np, fastsoftmax as fs
         rng = np.random.default_rng(0)
         model = fs.SoftmaxClassifier(tol=0, max_iter=10**6)
         X, y = rng.random((200_000, 50)), rng.integers(3000, size=200_000)
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
         try:
             model.fit(X, y)
         except KeyboardInterrupt:

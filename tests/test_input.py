@@ -5,7 +5,6 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -16,6 +15,8 @@ from sklearn.model_selection import cross_val_predict
 
 from fastsoftmax import LeastSquaresClassifier, ProbitClassifier, SoftmaxClassifier
 from fastsoftmax._data.features import check_features
+
+pl = pytest.importorskip("polars")  # It has no build for free-threaded Python.
 
 MODELS = [SoftmaxClassifier, ProbitClassifier, LeastSquaresClassifier]
 X, Y = datasets.load_iris(return_X_y=True)

@@ -1,3 +1,4 @@
+import math
 import tracemalloc
 
 import ml_dtypes
@@ -158,4 +159,4 @@ def test_weights_beyond_the_range_of_the_type(kind, size, dtype):
     for result, value in zip(mean[:3], fs.linear_cross_entropy_grad(x, x, [1, 0]), strict=False):
         assert result.dtype == dtype
         assert_allclose(result.astype(float), value.astype(float), tolerance(dtype))
-    assert_close(total, 2 * np.log1p(np.e) * np.longdouble(size))
+    assert_close(total, 2 * math.log1p(math.e) * size)

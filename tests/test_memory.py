@@ -3,8 +3,6 @@
 import ctypes
 import gc
 import mmap
-import os
-import resource
 import sys
 import tracemalloc
 from functools import partial
@@ -23,13 +21,21 @@ from fastsoftmax import _platform
 MIB = 2**20
 
 
+def forbid(address, size):
+    if sys.platform == "win32":
+        no_access, before = 1, ctypes.byref(ctypes.c_ulong())
+        assert ctypes.windll.kernel32.VirtualProtect(address, size, no_access, before)
+    else:
+        assert ctypes.CDLL(None).mprotect(address, size, 0) == 0
+
+
 def fenced(values, at_end):
     """A copy that touches an unreadable page at its end, or at its start."""
     page = mmap.PAGESIZE
     size = -(-values.nbytes // page) * page
     memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
     for fence in 0, page + size:
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + fence), page, 0) == 0
+        forbid(ctypes.c_void_p(memory.ctypes.data + fence), page)
     start = page + at_end * (size - values.nbytes)
     copy = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
     copy[...] = values
@@ -87,7 +93,7 @@ def test_nothing_leaks():
             with pytest.raises(ValueError):
                 fs.cross_entropy(x, y - 1)
         gc.collect()
-        resident = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+        resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
         return [sys.getrefcount(value) for value in (x, y, out, x.dtype)], resident
 
     (counts, memory), (later_counts, later_memory) = calls(200), calls(3000)
@@ -165,5 +171,6 @@ V1, V2 = "/sys/fs/cgroup/memory", "/sys/fs/cgroup"
 def test_a_containers_memory_limit(groups, files, expected, monkeypatch):
     files = files | {"/proc/self/cgroup": groups}
     monkeypatch.setattr(_platform, "_read", lambda path: files.get(path, ""))
-    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    machine = _platform.physical_memory()
+    assert 256 * MIB < machine < 2**50
     assert _platform.memory_limit.__wrapped__() == (expected or machine)

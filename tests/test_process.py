@@ -4,16 +4,18 @@ import shutil
 import signal
 from collections import Counter
 from contextlib import contextmanager
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import needs_linux, needs_openmp, needs_plain_malloc, run_python
+from helpers import needs_linux, needs_openmp, needs_plain_malloc, needs_posix, run_python
 
 import fastsoftmax as fs
 from fastsoftmax import _isa
 
-COMPILED = sorted({path.name.split(".")[0] for path in Path(fs.__file__).parent.glob("*.so")})
+BINARIES = f"*{EXTENSION_SUFFIXES[0]}"
+COMPILED = sorted(path.name.split(".")[0] for path in Path(fs.__file__).parent.glob(BINARIES))
 LOAD_EVERY_COMPILED_MODULE = "from fastsoftmax import " + ", ".join(COMPILED)
 
 
@@ -23,7 +25,8 @@ def test_the_process_stays_as_it_was():
 
         def state():
             handlers = [signal.getsignal(number) for number in signal.valid_signals()]
-            return dict(os.environ), np.geterr(), handlers, list(warnings.filters)
+            has_gil = sys.version_info < (3, 13) or sys._is_gil_enabled()
+            return dict(os.environ), np.geterr(), handlers, list(warnings.filters), has_gil
 
         before, modules = state(), set(sys.modules)
         {LOAD_EVERY_COMPILED_MODULE}
@@ -72,13 +75,13 @@ def test_the_chosen_isa_is_the_one_that_runs(isa):
 
 def test_an_unbuilt_checkout_says_what_to_run(tmp_path):
     shutil.copytree(
-        Path(fs.__file__).parent, tmp_path / "fastsoftmax", ignore=shutil.ignore_patterns("*.so")
+        Path(fs.__file__).parent, tmp_path / "fastsoftmax", ignore=shutil.ignore_patterns(BINARIES)
     )
     with pytest.raises(AssertionError, match=r"ImportError: .* Run `pip install \.`"):
         run_python(f"import sys; sys.path.insert(0, {str(tmp_path)!r}); import fastsoftmax")
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=needs_posix), "spawn"])
 def test_pools_after_a_threaded_call(method):
     run_python(f"""
         import multiprocessing, numpy as np, fastsoftmax as fs
@@ -172,6 +175,7 @@ def looks_for_signals(interrupt_at=None):
         fs.set_num_threads(None)
 
 
+@needs_posix
 @pytest.mark.parametrize(
     ("rows", "features", "classes"),
     [(512, 1024, 16_000), (200_000, 256, 100)],
@@ -186,12 +190,14 @@ def test_ctrl_c_ends_a_linear_loss(rows, features, classes):
     assert function(x[:99], w, y[:99])[0] == pytest.approx(np.log(classes))
 
 
+@needs_posix
 def test_ctrl_c_ends_probit():
     x = np.broadcast_to(np.arange(10.0), (500_000, 10))
     with pytest.raises(KeyboardInterrupt), looks_for_signals(interrupt_at=4):
         fs.probit(x)
 
 
+@needs_posix
 def test_ctrl_c_can_end_each_long_step_of_wide_least_squares():
     X, model = np.random.default_rng(0).random((4000, 4100)), fs.LeastSquaresClassifier()
     with looks_for_signals() as looks:

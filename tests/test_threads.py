@@ -69,6 +69,21 @@ def test_eight_python_threads_at_once(calls):
     assert threadpool_info() == before
 
 
+def test_eight_python_threads_share_one_model_and_its_scratch():
+    model, start = fs.SoftmaxClassifier().fit(X, Y), threading.Barrier(8)
+
+    def results(_):
+        return as_bytes((model.predict_proba(X[:40]), fs.log_softmax_top_k(X[:9], 3)[0]))
+
+    def agree(_):
+        start.wait(timeout=60)
+        return all(found == expected for found in map(results, range(2000)))
+
+    expected = results(None)
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(agree, range(8)))
+
+
 def compiled_function(module, name, prototype):
     capsule, api = ctypes.py_object(module.__pyx_capi__[name]), ctypes.pythonapi
     get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))

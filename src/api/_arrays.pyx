@@ -6,7 +6,7 @@ from ._data.frames import frame_to_array, is_frame
 
 from cpython.object cimport PyTypeObject
 from cpython.ref cimport Py_INCREF, PyObject
-from libc.stdlib cimport labs
+from libc.stdlib cimport llabs
 from libc.string cimport memcmp, memset
 
 from ._batch cimport MASK, add_axis, run_batch, start_batch
@@ -216,9 +216,9 @@ cdef bint overlaps_itself(cnp.ndarray a) noexcept:
     for i in range(a.ndim):
         inside = cnp.PyArray_ITEMSIZE(a)
         for j in range(a.ndim):
-            if j != i and labs(a.strides[j]) <= labs(a.strides[i]):
-                inside += (a.shape[j] - 1) * labs(a.strides[j])
-        if a.shape[i] > 1 and labs(a.strides[i]) < inside:
+            if j != i and llabs(a.strides[j]) <= llabs(a.strides[i]):
+                inside += (a.shape[j] - 1) * llabs(a.strides[j])
+        if a.shape[i] > 1 and llabs(a.strides[i]) < inside:
             return True
     return False
 

@@ -1,7 +1,7 @@
 """Runs a row kernel over a batch of any layout, tile by tile, on the team."""
 
 from libc.math cimport INFINITY, isfinite
-from libc.stdlib cimport free, labs, malloc
+from libc.stdlib cimport free, llabs, malloc
 from libc.string cimport memcpy, memset
 
 from ._team cimport interruptible_for, parallel_for, team_size
@@ -22,7 +22,7 @@ include "plan.pxi"
 cdef enum:
     MAX_TASKS = 128
     MAX_SPANS = 32  # tasks that share one tile's blocks
-    MAX_TERMS = 6  # sums of one stage, as in sweep.h
+    MAX_TERMS = 6  # sums of one stage, as in step.h
 
 
 cdef struct Piece:  # a tile, or one block of it

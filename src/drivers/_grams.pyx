@@ -109,7 +109,7 @@ def of_rows(Features features not None, const double[::1] centre):
     """The upper triangle of (X - centre)(X - centre)', in float64, for a dense X."""
     cdef Matrix x = features.matrix
     x.rows, x.columns, x.dense = x.columns, x.rows, fs_flipped(x.dense)
-    rows, counts = np.arange(x.rows, dtype=np.intp)[None], np.array([x.rows], np.intp)
+    rows, counts = np.arange(x.rows).reshape(1, -1), np.array([x.rows], np.intp)
     return build_all(x, np.float64, rows, np.ones((1, x.rows)), counts, NULL, &centre[0])[0]
 
 

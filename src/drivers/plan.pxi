@@ -28,7 +28,7 @@ cdef void add_axis(Axes *axes, const Axis *axis) noexcept nogil:
     cdef int i = axes.count
     if axis.size == 1:
         return
-    while i and labs(axes.items[i - 1].strides[X]) >= labs(axis.strides[X]):
+    while i and llabs(axes.items[i - 1].strides[X]) >= llabs(axis.strides[X]):
         axes.items[i] = axes.items[i - 1]
         i -= 1
     axes.items[i] = axis[0]
@@ -103,7 +103,7 @@ cdef void choose_tiles(Plan *p) noexcept nogil:
     cdef Py_ssize_t longest = LONGEST_LINE * p.batch.kernels.lanes
     cdef Py_ssize_t fewest_lanes = max(p.batch.kernels.lanes, FEWEST_ACROSS)
     cdef bint alone
-    cdef bint rows_inside = rows.size > 1 and 0 < labs(rows.strides[X]) < labs(classes.strides[X])
+    cdef bint rows_inside = rows.size > 1 and 0 < llabs(rows.strides[X]) < llabs(classes.strides[X])
     p.across = not p.batch.op.whole_rows and (
         classes.size <= FS_MAX_TRANSPOSE or rows_inside and rows.size >= fewest_lanes
     )

@@ -27,6 +27,8 @@ PRAGMA(GCC target("sse2" EACH_FEATURE(AND_NAME)))
 #include "core/math.h"
 #include "core/shuffle.h"
 #include "core/copy.h"
+#include "core/step.h"
+#include "core/visit.h"
 #include "core/sweep.h"
 #include "core/per_row.h"
 #include "core/bias.h"

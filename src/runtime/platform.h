@@ -1,8 +1,13 @@
-// What the Cython modules need from the compiler and the system.
+// What the Cython modules need from the compiler and the system. No other C knows which that is.
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+#else
 #include <time.h>
+#endif
 #ifdef __linux__
 #include <sys/mman.h>
 #include <unistd.h>
@@ -40,7 +45,14 @@ static inline void fs_prefer_huge_pages(char *memory, size_t size) {
 }
 
 static inline double fs_nanoseconds(void) {
+#ifdef _WIN32
+    LARGE_INTEGER ticks, per_second;
+    QueryPerformanceCounter(&ticks);
+    QueryPerformanceFrequency(&per_second);
+    return ticks.QuadPart * (1e9 / per_second.QuadPart);
+#else
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * 1e9 + now.tv_nsec;
+#endif
 }

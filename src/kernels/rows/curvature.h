@@ -70,9 +70,9 @@ STEP(residual) {
 
 static void residual_sweep(const fs_tile *t) {
     if (t->y.data)
-        sweep(t, residual, WRITE_OUT | READ_Y, FS_RESULT, 1);
+        sweep(t, residual, WRITE_OUT | READ_Y | LONG_STEP, FS_RESULT, 1);
     else
-        sweep(t, residual, WRITE_OUT, FS_RESULT, 1);
+        sweep(t, residual, WRITE_OUT | LONG_STEP, FS_RESULT, 1);
 }
 
 #define SQUARES_GRAD_OP {{{residual_sweep, NULL, FS_RESULT, 1}}, 1, .cost = 1}

@@ -65,7 +65,7 @@ STEP(probs_kl) {
     c->term[0] = times(p, v_log_ratio(p, v_select(underflows, c->y, q))) + (q - p);
     c->term[1] = v_keep(underflows, p);
 }
-SWEEP(probs_kl, READ_Y | PREFETCH, SUM_4, 2)
+SWEEP(probs_kl, READ_Y | PREFETCH | SIDE_BY_SIDE, SUM_4, 2)
 
 static void probs_kl_finish(const fs_tile *restrict t) {
     FOR_ROWS (i, t) {

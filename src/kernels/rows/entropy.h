@@ -6,8 +6,10 @@ STEP(entropy) {
     split_terms(c->term, c->x, r->stat[TOP], e);
     c->term[2] = times(e, half);
 }
-SWEEP(entropy, EXP | PREFETCH, SUM_0, 3)
-static void probs_entropy_sweep(const fs_tile *t) { sweep(t, entropy, PREFETCH, SUM_0, 3); }
+SWEEP(entropy, EXP | PREFETCH | LONG_STEP, SUM_0, 3)
+static void probs_entropy_sweep(const fs_tile *t) {
+    sweep(t, entropy, PREFETCH | LONG_STEP | SIDE_BY_SIDE, SUM_0, 3);
+}
 
 static void entropy_finish(const fs_tile *restrict t) {
     FOR_ROWS (i, t) {

@@ -57,8 +57,10 @@ INLINE vec label_mass(const cell *c, const row *r, int mode) {
 STEP(loss_terms) {
     vec half = half_distance(c, r, mode);
     split_terms(c->term, c->x, r->stat[TOP], c->kept);
-    if (!(mode & SMOOTHED)) { // Picking out the label's logit leaves more registers to exp.
-        c->term[2] = v_keep(is_label(c, r), mode & EXP ? c->x : half);
+    if (!(mode & SMOOTHED)) {
+        // Only the label's distance counts, and the finish takes it. A subnormal probability would
+        // be flushed from the sum, but its root is not.
+        c->term[2] = v_keep(is_label(c, r), mode & EXP ? c->x : (vec)v_sqrt(c->x));
         return;
     }
     vec y = label_mass(c, r, mode), weight = c->class_weight * r->stat[WEIGHT];
@@ -77,7 +79,7 @@ INLINE void loss_sweep_with(const fs_tile *t, int mode) {
         sweep(t, loss_terms, mode, SUM_0, 3);
     } else {
         pick_labels(t);
-        mode &WRITE_KEPT ? kept_split_sum_sweep(t) : split_sum_sweep(t);
+        (mode & WRITE_KEPT ? kept_split_sum_sweep : split_sum_sweep)(t);
     }
 }
 static void loss_sweep(const fs_tile *t) { loss_sweep_with(t, EXP | PREFETCH); }
@@ -108,9 +110,8 @@ INLINE void finish_loss(const fs_tile *t, bool logits, bool gradient) {
         vec weight = get(t, WEIGHT, i), rest = others(t, SUM_0, i) + poison(t, TOP, i);
         vec total = splat(1), half = get(t, HALF_DISTANCE, i), spread = splat(0);
         if (plain) {
-            if (logits)
-                half = v_fma(half, splat(-0.5), get(t, TOP, i) / 2);
-            half *= weight;
+            const vec top = get(t, TOP, i), label = get(t, LABEL_LOGIT, i);
+            half = weight * (logits ? half_below(top / 2, label) : v_log_ratio(v_sqrt(top), label));
         } else {
             // The sums of soft labels may have overflowed, and a factor of 0 must still give 0.
             vec labels = get(t, LABEL_SUM, i), spread_half = get(t, SPREAD_HALF_DISTANCE, i);
@@ -168,13 +169,13 @@ STEP(weigh_probability) { c->out = times(r->stat[PROBABILITY_FACTOR], c->kept * 
 
 static void gradient_sweep(const fs_tile *t) {
     if (loss_variant(t) == SOFT) {
-        sweep(t, gradient, READ_KEPT | WRITE_OUT | SOFT, 0, 0);
+        sweep(t, gradient, READ_KEPT | WRITE_OUT | SOFT | LONG_STEP, 0, 0);
     } else if (loss_variant(t) == SMOOTHED) {
-        sweep(t, gradient, READ_KEPT | WRITE_OUT | SMOOTHED, 0, 0);
+        sweep(t, gradient, READ_KEPT | WRITE_OUT | SMOOTHED | LONG_STEP, 0, 0);
     } else if (t->across) {
         sweep(t, gradient, READ_KEPT | WRITE_OUT, 0, 0);
     } else {
-        sweep(t, weigh_probability, READ_KEPT | WRITE_OUT, 0, 0);
+        sweep(t, weigh_probability, READ_KEPT | WRITE_OUT | SIDE_BY_SIDE, 0, 0);
         for (ptrdiff_t i = 0; i < t->rows; i++)
             if (label_entry(t, t->out, i))
                 *label_entry(t, t->out, i) = slot_line(t, LABEL_GRADIENT)[i];

@@ -23,7 +23,7 @@ STEP(weighted_sum) {
     c->term[0] = v_keep(present & v_ne(c->x, r->stat[TOP]), weight * c->kept);
     c->term[1] = v_keep(present & v_eq(c->x, r->stat[TOP]), weight);
 }
-SWEEP(weighted_sum, EXP | READ_Y | PREFETCH, SUM_0, 2)
+SWEEP(weighted_sum, EXP | READ_Y | PREFETCH | LONG_STEP, SUM_0, 2)
 
 static void signed_finish(const fs_tile *restrict t) {
     FOR_ROWS (i, t) {

@@ -3,10 +3,13 @@
 // row.
 
 STEP(top) { c->term[0] = c->x; }
-SWEEP(top, MAXIMUM, TOP, 1)
+SWEEP(top, MAXIMUM | SIDE_BY_SIDE, TOP, 1)
 #define TOP_STAGE {top_sweep, NULL, TOP, 1, true}
 #define SHIFT_STAGE {top_sweep, choose_shifts, TOP, 1, true}
-enum { SUMMING = EXP | SHIFTED | PREFETCH, ALL_STAGES = EXP | SHIFTED | OVERLAPPED | READ_Y };
+enum {
+    SUMMING = EXP | SHIFTED | SIDE_BY_SIDE | PREFETCH,
+    ALL_STAGES = EXP | SHIFTED | SIDE_BY_SIDE | OVERLAPPED | READ_Y
+};
 
 // softmax: max; exp and sum; scale. Rows are also multiplied by their weights, if they have any.
 
@@ -22,7 +25,7 @@ static void softmax_finish(const fs_tile *restrict t) {
 }
 
 STEP(normalise) { c->out = c->earlier * r->stat[FACTOR]; }
-SWEEP(normalise, READ_KEPT | WRITE_OUT, 0, 0)
+SWEEP(normalise, READ_KEPT | WRITE_OUT | SIDE_BY_SIDE, 0, 0)
 
 STEP(softmax) {
     c->term[1] = c->y;
