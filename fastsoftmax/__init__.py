@@ -28,7 +28,7 @@ from ._functions import (
     softmax,
     softmax_backward,
 )
-from ._losses import cross_entropy, cross_entropy_grad
+from ._losses import LabelError, cross_entropy, cross_entropy_grad
 from ._team import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ _LAZY = {
 }
 
 __all__ = [
+    "LabelError",
     "LeastSquaresClassifier",
     "ProbitClassifier",
     "SoftmaxClassifier",

@@ -18,7 +18,11 @@ REPEATED = np.lib.stride_tricks.as_strided(np.zeros(3), (2, 3), (0, 8))
     ("error", "message", "call"),
     [
         (TypeError, "x has dtype complex128", lambda x: fs.softmax(x + 0j)),
-        (TypeError, "x has dtype float128", lambda x: fs.softmax(x.astype(np.longdouble))),
+        (
+            TypeError,
+            f"x has dtype {np.dtype(np.longdouble)}",
+            lambda x: fs.softmax(x.astype(np.longdouble)),
+        ),
         (TypeError, "x has dtype object", lambda x: fs.softmax(x.astype(object))),
         (TypeError, "x has dtype <U", lambda x: fs.logsumexp(["1"])),
         (ValueError, "x must be a rectangular", lambda x: fs.softmax([[1], [1, 2]])),

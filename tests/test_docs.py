@@ -14,9 +14,9 @@ import fastsoftmax as fs
 @pytest.mark.parametrize("name", fs.__all__)
 def test_docstrings(name):
     text = getattr(fs, name).__doc__
-    assert (
-        any(f"{part}\n" in text for part in ("Parameters", "Returns", "Attributes"))
-        or name == "show_config"
+    assert any(f"{part}\n" in text for part in ("Parameters", "Returns", "Attributes")) or name in (
+        "show_config",
+        "LabelError",
     )
     names = {"np": np} | {name: getattr(fs, name) for name in fs.__all__}
     examples = doctest.DocTestParser().get_doctest(text, names, name, None, 0)

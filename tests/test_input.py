@@ -16,12 +16,15 @@ from sklearn.model_selection import cross_val_predict
 from fastsoftmax import LeastSquaresClassifier, ProbitClassifier, SoftmaxClassifier
 from fastsoftmax._data.features import check_features
 
-pl = pytest.importorskip("polars")  # It has no build for free-threaded Python.
+try:
+    import polars as pl
+except ImportError:  # It has no build for free-threaded Python, and does not load under Wine.
+    pl = None
 
 MODELS = [SoftmaxClassifier, ProbitClassifier, LeastSquaresClassifier]
 X, Y = datasets.load_iris(return_X_y=True)
 X = (X * 10).round() * (np.arange(600).reshape(150, 4) % 7 > 0)  # whole numbers, and some zeros
-PANDAS, POLARS = pd.DataFrame(X, columns=list("abcd")), pl.DataFrame(X, list("abcd"))
+PANDAS, POLARS = pd.DataFrame(X, columns=list("abcd")), pl and pl.DataFrame(X, list("abcd"))
 DATES = np.array(["2020", "2021", "2022"], "datetime64[D]")[Y]
 each_model = pytest.mark.parametrize("model", MODELS)
 
@@ -70,13 +73,14 @@ FORMS = {
     "sparse about 51": PANDAS.astype(pd.SparseDtype(float, 51)),
     "sparse about NA": PANDAS.astype(pd.SparseDtype(object, pd.NA)),
     "one sparse column": PANDAS.astype({"b": pd.SparseDtype(int, 0)}),
-    "polars": POLARS.cast({"a": pl.Int64, "b": pl.UInt8}),
-    "polars float32": POLARS.cast(pl.Float32),
 } | {
     name: sparse.coo_matrix(X.astype(int)).asformat(name)
     for name in ("csr", "csc", "coo", "bsr", "lil", "dok")
 }
 FORMS["dia"] = sparse.dia_array(X[:90])
+if pl:
+    FORMS["polars"] = POLARS.cast({"a": pl.Int64, "b": pl.UInt8})
+    FORMS["polars float32"] = POLARS.cast(pl.Float32)
 
 
 @each_model
@@ -119,7 +123,7 @@ def test_results_are_float32_only_if_both_fit_and_input_were(model):
 def test_conversion_to_the_narrowest_exact_float(largest, dtype, sign):
     whole = np.array([[sign * largest, 1], [0, 2]])
     columns = {"a": whole[:, 0], "b": np.float32(whole[:, 1])}
-    frames = pd.DataFrame(columns), pl.DataFrame(columns)
+    frames = [library.DataFrame(columns) for library in (pd, pl) if library]
     for data in whole, sparse.csc_array(whole), *frames:
         converted = check_features(data)
         assert converted.dtype == dtype and converted[0, 0] == whole[0, 0]
@@ -138,11 +142,14 @@ BAD_COLUMNS = {
     "intervals": (PANDAS.assign(b=pd.cut(Y, 3)), "Interval; encode"),
     "lists": (PANDAS.assign(b=[[1, 2]] * 150), "list; encode"),
     "complex": (PANDAS.astype({"b": complex}), "complex"),
-    "polars dates": (POLARS.with_columns(b=pl.Series(DATES)), "dates"),
-    "polars text": (POLARS.cast({"b": pl.String}), "text; encode"),
-    "polars categories": (POLARS.cast({"b": pl.String}).cast({"b": pl.Categorical}), "encode"),
-    "polars lists": (POLARS.with_columns(b=pl.Series([[1, 2]] * 150)), "encode"),
 }
+if pl:
+    BAD_COLUMNS |= {
+        "polars dates": (POLARS.with_columns(b=pl.Series(DATES)), "dates"),
+        "polars text": (POLARS.cast({"b": pl.String}), "text; encode"),
+        "polars categories": (POLARS.cast({"b": pl.String}).cast({"b": pl.Categorical}), "encode"),
+        "polars lists": (POLARS.with_columns(b=pl.Series([[1, 2]] * 150)), "encode"),
+    }
 
 
 @each_model
@@ -159,7 +166,7 @@ def test_arrays_that_are_not_of_numbers(model):
     assert_refused_everywhere(fitted, X.astype("m8[s]"), "durations")
 
 
-@pytest.mark.parametrize("dtype", ["float64", "Int64", "object", "polars"])
+@pytest.mark.parametrize("dtype", ["float64", "Int64", "object"] + ["polars"] * bool(pl))
 def test_missing_values(dtype):
     if dtype == "polars":
         data = POLARS.with_columns(b=pl.Series([1, None] * 75))
@@ -254,8 +261,9 @@ BAD_LABELS = {
     "StringDType None": np.array(["a", "b", None] * 50, np.dtypes.StringDType(na_object=None)),
     "NA": pd.Series(["a", "b", None] * 50, dtype="string"),
     "category": pd.Series(["a", "b", None] * 50, dtype="category"),
-    "polars": pl.Series(["a", "b", None] * 50),
 }
+if pl:
+    BAD_LABELS["polars"] = pl.Series(["a", "b", None] * 50)
 
 
 @each_model

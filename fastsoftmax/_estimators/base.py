@@ -81,19 +81,17 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
 
     def _check(self, X: Any, reset: bool) -> Any:
         """X through its door, or as a Dask array whose chunks will go through it."""
-        checked: object
+        checked: Any
         if is_dask(X):
             from .._data.dask_input import by_rows
 
             checked, described = by_rows(X), X._meta
         else:
             checked, described = check_features(X), X
-        if (
-            reset and checked is X and not is_dask(X)
-        ):  # The general way takes a tenth of a small fit.
-            self.n_features_in_ = X.shape[1]
-            self.__dict__.pop("feature_names_in_", None)
-            return X
+            if reset and checked is X:  # The general way below takes a tenth of a small fit.
+                self.n_features_in_ = checked.shape[1]
+                self.__dict__.pop("feature_names_in_", None)
+                return checked
         described = described if hasattr(X, "columns") else checked
         validate_data(self, described, reset=reset, skip_check_array=True)
         return checked

@@ -28,7 +28,9 @@ cdef double HALF_TINY = 2.0**-14, HALF_MAX = 65504
 
 
 class LabelError(ValueError, IndexError):
-    """A label out of bounds, which PyTorch's users know as an IndexError."""
+    """A class index is out of bounds. NumPy's users catch a ValueError, PyTorch's an IndexError."""
+
+    __module__ = "fastsoftmax"
 
 
 cdef inline bint is_ordinary(double weight) noexcept:
