@@ -1,9 +1,12 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 import fastsoftmax as fs
 from fastsoftmax import _isa
 
+os.environ["MPLBACKEND"] = "agg"  # No test, and no example that one runs, opens a window.
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -1,4 +1,7 @@
-"""Awkward arrays, and the comparison of every row function with its twin in long double."""
+"""Awkward arrays, and the comparison of every row function with its twin.
+
+Twins run in long double, which on Windows and on Apple's Arm is no wider than float64.
+"""
 
 import os
 import subprocess
@@ -35,6 +38,8 @@ FUNCTIONS = [
 ]
 # Those whose `out` is shaped like their first argument.
 WRITERS = [name for name in FUNCTIONS if name.endswith(("softmax", "backward", "grad"))]
+# Twins other than softmax add to 1, or subtract from it, so their tiniest results are inexact.
+TWIN_FLOOR = 16 * np.finfo(np.longdouble).eps
 needs_openmp = pytest.mark.skipif(not HAS_OPENMP, reason="built without OpenMP")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork or interval timers")
@@ -140,9 +145,8 @@ def check(name, *args, out=None, **options):
         expected = twin(name, *args, **options)
     results = getattr(fs, name)(*args, **options, **({} if out is None else {"out": out}))
     results = results if isinstance(results, tuple) else (results,)
-    # The other twins add to 1, or subtract from it, so their tiniest results are inexact.
     exact = name in ("softmax", "segment_softmax") and len(results) == 1
-    floor = 0 if exact else 16 * np.finfo(np.longdouble).eps
+    floor = 0 if exact else TWIN_FLOOR
     for result, (value, scale) in zip(results, expected, strict=True):
         if result.dtype == np.int64:
             np.testing.assert_array_equal(result, value, strict=True)

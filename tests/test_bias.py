@@ -1,8 +1,20 @@
 """A bias, the logsumexp that comes with a softmax, and the options of the backward passes."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
-from helpers import FLOATS, LAYOUTS, assert_close, check, lay_out, needs_plain_malloc, run_with_room
+from helpers import (
+    FLOATS,
+    LAYOUTS,
+    TWIN_FLOOR,
+    assert_close,
+    check,
+    lay_out,
+    needs_plain_malloc,
+    run_with_room,
+    twin,
+)
 from numpy.testing import assert_array_equal
 
 import fastsoftmax as fs
@@ -20,11 +32,18 @@ def test_rows_far_from_zero_keep_their_digits(of_x, of_bias, shape, axis, dtype)
     far = np.expand_dims(np.arange(shape[1 - axis]) % 2, axis)
     x, bias = ((3 * rng.standard_normal(shape) + far * d).astype(dtype) for d in (of_x, of_bias))
     options = {"axis": axis, "bias": bias, "temperature": 0.7, "where": rng.random(shape) < 0.9}
-    for name in NAMES:
-        check(name, x, **options)
-    near = options | {"bias": np.where(far, 0, bias)}
-    alone = fs.softmax(np.where(far, 0, x), **near)
-    check("softmax", x, out=x, return_logsumexp=True, **options)
+    # The twins would round the sums. So they get the rows moved near 0, which is exact.
+    moved = options | {"bias": bias - far * np.float64(of_bias)}
+    probs, log_probs, sums = (twin(name, x - far * np.float64(of_x), **moved)[0] for name in NAMES)
+    sums = (
+        sums[0] + far.ravel() * float(Fraction(of_x) / Fraction(0.7) + Fraction(of_bias)),
+        sums[1],
+    )
+    assert_close(fs.log_softmax(x, **options), *log_probs, TWIN_FLOOR)
+    assert_close(fs.logsumexp(x, **options), *sums)
+    alone = fs.softmax(np.where(far, 0, x), **options | {"bias": np.where(far, 0, bias)})
+    assert_close(fs.softmax(x, out=x, return_logsumexp=True, **options)[1], *sums)
+    assert_close(x, *probs)
     assert_array_equal(x * (1 - far), alone * (1 - far))
 
 

@@ -1,6 +1,7 @@
 """Threads run, change no result, and obey one rule for their number."""
 
 import ctypes
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -16,6 +17,7 @@ import fastsoftmax as fs
 from fastsoftmax import _team
 
 X, Y = load_digits(return_X_y=True)
+needs_shared_openmp = pytest.mark.skipif(os.name == "nt", reason="threadpoolctl sees only DLLs")
 
 
 def kernel_calls():
@@ -156,6 +158,7 @@ def in_another_thread(function, *args):
 
 
 @needs_openmp
+@needs_shared_openmp
 def test_the_default_is_openmps_count_for_the_calling_thread():
     program = "import fastsoftmax as fs; print(fs.get_num_threads())"
     assert run_python(program, OMP_NUM_THREADS="3") == "3\n"
@@ -167,6 +170,7 @@ def test_the_default_is_openmps_count_for_the_calling_thread():
 
 
 @needs_openmp
+@needs_shared_openmp
 def test_a_set_number_overrides_openmp_in_every_thread(threads):
     before = threadpool_info()
     in_another_thread(threads, 8)

@@ -1,4 +1,8 @@
-"""Finds each row's largest logits in one scan, with a heap of the best so far."""
+"""Finds each row's largest logits with a heap of the best so far.
+
+Most of a heap's time would go on entries that later ones push out. So where it pays, a first scan
+finds a threshold that few entries but the wanted ones exceed.
+"""
 
 from libc.math cimport INFINITY, NAN, isnan
 from libc.stdint cimport int64_t
@@ -9,9 +13,12 @@ from ._isa cimport kernels_for
 from ._scratch cimport Scratch, borrow
 from ._team cimport parallel_for, team_size
 from .kernels cimport (
-    FS_BOOL, FS_F32, FS_F64, fs_copy, fs_kernels, fs_lines, fs_shifted, fs_view, no_view, round_up,
+    FS_BOOL, FS_F32, FS_F64, FS_MAX_LANES, fs_copy, fs_kernels, fs_lines, fs_shifted, fs_view,
+    no_view, round_up,
 )
-from .tuning cimport HEAP_TIME, ROW_BYTES_PER_NS, TASK_TIME, TILE_BYTES
+from .tuning cimport (
+    GROUPS_PER_ENTRY, HEAP_TIME, ROW_BYTES_PER_NS, TASK_TIME, THRESHOLD_TIME, TILE_BYTES,
+)
 
 
 cdef struct Heap:  # The worst is first: the least value and, among equals, the highest index.
@@ -24,6 +31,7 @@ cdef struct Selection:
     const Batch *batch
     Axis classes
     Py_ssize_t count, rows, tasks, scratch_bytes
+    Py_ssize_t groups  # whose maxima give the threshold, or 0 for none
     char *scratch
 
 
@@ -49,30 +57,58 @@ cdef inline double entry(const fs_kernels *kernels, const char *x, Py_ssize_t j)
     return (<float *>x)[j] if kernels.type == FS_F32 else (<double *>x)[j]
 
 
-cdef void scan(const Selection *s, fs_view row, fs_view mask, Heap heap, char *buffer
+cdef Py_ssize_t read_piece(
+    const Selection *s, fs_view row, fs_view mask, Py_ssize_t first, char *buffer, const char **x
+) noexcept nogil:
+    """Point x at the row from `first` on, in the kernels' type, and return how far that goes."""
+    cdef const fs_kernels *kernels = s.batch.kernels
+    cdef Py_ssize_t length = s.classes.size - first
+    if mask.data == NULL and row.type == kernels.type and row.step == kernels.size:
+        x[0] = fs_shifted(row, 0, first).data
+        return length
+    x[0], length = buffer, min(length, TILE_BYTES // kernels.size)
+    cdef fs_copy copy = fs_copy(
+        1, length, fs_shifted(row, 0, first), fs_shifted(mask, 0, first), no_view(), -INFINITY
+    )
+    kernels.gather(&copy, fs_lines(buffer, 0))
+    return length
+
+
+cdef double find_threshold(const Selection *s, fs_view row, fs_view mask, char *scratch
+                           ) noexcept nogil:
+    """A value that enough entries exceed, or NaN. It comes from the maxima of groups of entries."""
+    cdef const fs_kernels *kernels = s.batch.kernels
+    cdef char *maxima = scratch + TILE_BYTES
+    cdef const char *x
+    cdef Py_ssize_t first = 0, length
+    for j in range(s.groups):
+        if kernels.type == FS_F32:
+            (<float *>maxima)[j] = -INFINITY
+        else:
+            (<double *>maxima)[j] = -INFINITY
+    while first < s.classes.size:
+        length = read_piece(s, row, mask, first, scratch, &x)
+        kernels.raise_maxima(length, x, s.groups, maxima)
+        first += length
+    return kernels.threshold_for(s.count, s.groups, maxima)
+
+
+cdef void scan(const Selection *s, fs_view row, fs_view mask, Heap heap, char *scratch
                ) noexcept nogil:
     """Fill the heap from a row that has no NaN."""
     cdef const fs_kernels *kernels = s.batch.kernels
-    cdef bint direct = mask.data == NULL and row.type == kernels.type and row.step == kernels.size
-    cdef Py_ssize_t most = s.classes.size if direct else TILE_BYTES // kernels.size
-    cdef Py_ssize_t first = 0, length, j
-    cdef const char *x = row.data if direct else buffer
-    cdef fs_copy copy
+    cdef double threshold = find_threshold(s, row, mask, scratch) if s.groups else NAN
+    cdef Py_ssize_t first = 0, vacant = heap.size, length, j
+    cdef const char *x
     while first < s.classes.size:
-        length, j = min(most, s.classes.size - first), 0
-        if not direct:
-            copy = fs_copy(
-                1, length, fs_shifted(row, 0, first), fs_shifted(mask, 0, first), no_view(),
-                -INFINITY,
-            )
-            kernels.gather(&copy, fs_lines(buffer, 0))
-        while j < length and first + j < heap.size:  # The heap is built from its leaves up.
-            sink(heap, heap.size - 1 - (first + j), entry(kernels, x, j), first + j)
-            j += 1
+        length, j = read_piece(s, row, mask, first, scratch, &x), 0
         while j < length:
-            j += kernels.first_above(length - j, x + j * kernels.size, heap.values[0])
+            if not isnan(threshold):
+                j += kernels.first_above(length - j, x + j * kernels.size, threshold)
             if j < length:
-                sink(heap, 0, entry(kernels, x, j), first + j)
+                vacant = max(vacant - 1, 0)  # The heap is built from its leaves up.
+                sink(heap, vacant, entry(kernels, x, j), first + j)
+                threshold = threshold if vacant else heap.values[0]
                 j += 1
         first += length
 
@@ -99,7 +135,7 @@ cdef void list_in_order(const Selection *s, fs_view mask, Heap heap) noexcept no
 cdef void select_in_row(const Selection *s, char **data, char *scratch) noexcept nogil:
     cdef const Batch *b = s.batch
     cdef const Py_ssize_t *steps = &s.classes.strides[0]
-    cdef double *values = <double *>(scratch + TILE_BYTES)
+    cdef double *values = <double *>(scratch + 2 * TILE_BYTES)
     cdef Heap heap = Heap(values, <int64_t *>(values + s.count), s.count)
     cdef fs_view mask = fs_view(data[<int>MASK], 0, steps[<int>MASK], FS_BOOL)
     cdef fs_view out = fs_view(data[<int>OUT], 0, steps[<int>OUT], b.types[<int>OUT])
@@ -149,10 +185,14 @@ cdef int select_largest(Batch *batch, Py_ssize_t count) except -1:
         s.rows *= batch.rows.items[i].size
     if count == 0 or s.rows == 0:
         return 0
-    cdef double time = s.classes.size * batch.kernels.size // ROW_BYTES_PER_NS + count * HEAP_TIME
+    cdef double scan_time = s.classes.size * batch.kernels.size // ROW_BYTES_PER_NS
+    cdef double time = scan_time + count * HEAP_TIME
+    if count * HEAP_TIME > scan_time + THRESHOLD_TIME:
+        s.groups = min(round_up(GROUPS_PER_ENTRY * count, FS_MAX_LANES), s.classes.size)
+        s.groups = min(s.groups // FS_MAX_LANES * FS_MAX_LANES, TILE_BYTES // batch.kernels.size)
     cdef int team = team_size(time * s.rows)
     s.tasks = min(s.rows, 1 + <Py_ssize_t>(time * s.rows / TASK_TIME))
-    s.scratch_bytes = round_up(TILE_BYTES + 16 * count, 64)
+    s.scratch_bytes = round_up(2 * TILE_BYTES + 16 * count, 64)
     cdef Scratch scratch = borrow(team * s.scratch_bytes)
     s.scratch = scratch.data
     with nogil:

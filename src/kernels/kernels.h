@@ -153,6 +153,8 @@ typedef struct {
     ptrdiff_t (*present_classes)(const fs_tile *, fs_view mask);
     void (*fill_classes)(const fs_tile *, ptrdiff_t end, double value);
     ptrdiff_t (*first_above)(ptrdiff_t n, const void *x, double threshold);
+    void (*raise_maxima)(ptrdiff_t n, const void *x, ptrdiff_t width, void *maxima);
+    double (*threshold_for)(ptrdiff_t count, ptrdiff_t width, void *maxima);
     void (*product)(const fs_product *, void *scratch);
     void (*sparse_forward)(const fs_sparse *, ptrdiff_t width, fs_lines w, fs_lines z);
     void (*sparse_backward)(const fs_sparse *, ptrdiff_t width, fs_lines r, fs_lines g,

@@ -102,6 +102,8 @@ cdef extern from "kernels/kernels.h" nogil:
         Py_ssize_t (*present_classes)(const fs_tile *, fs_view) noexcept nogil
         void (*fill_classes)(const fs_tile *, Py_ssize_t, double) noexcept nogil
         Py_ssize_t (*first_above)(Py_ssize_t, const void *, double) noexcept nogil
+        void (*raise_maxima)(Py_ssize_t, const void *, Py_ssize_t, void *) noexcept nogil
+        double (*threshold_for)(Py_ssize_t, Py_ssize_t, void *) noexcept nogil
         void (*product)(const fs_product *, void *) noexcept nogil
         void (*sparse_forward)(const fs_sparse *, Py_ssize_t, fs_lines, fs_lines) noexcept nogil
         void (*sparse_backward)(

@@ -41,6 +41,7 @@ PRAGMA(GCC target("sse2" EACH_FEATURE(AND_NAME)))
 #include "linalg/algebra.h"
 #include "rows/softmax.h"
 #include "rows/argmax.h"
+#include "rows/select.h"
 #include "rows/backward.h"
 #include "rows/loss.h"
 #include "rows/entropy.h"
@@ -89,6 +90,8 @@ const fs_kernels TABLE(ISA, FS_BITS) = {
     .present_classes = present_classes,
     .fill_classes = fill_classes,
     .first_above = first_above,
+    .raise_maxima = raise_maxima,
+    .threshold_for = threshold_for,
     .product = product,
     .sparse_forward = sparse_forward,
     .sparse_backward = sparse_backward,

@@ -37,7 +37,11 @@ cdef enum:
     KEEPS_THE_GIL = 4096  # Elements times cost. This is over before the GIL could change hands.
 
     QUADRATURE_TIME = 100  # For each class of a row of probit's derivatives.
-    HEAP_TIME = 100  # For each entry that a row's selection returns.
+
+    # ---- The top k
+    HEAP_TIME = 200  # For each entry that a row returns.
+    THRESHOLD_TIME = 500  # For finding a row's threshold, beside the scan.
+    GROUPS_PER_ENTRY = 4  # The threshold then lets about a seventh too many through.
 
     # ---- Segments
     BINNED_SEGMENT = 256  # Entries. A longer one is worth a call of its own.

@@ -13,20 +13,3 @@ static void argmax_finish(const fs_tile *restrict t) {
 }
 
 #define ARGMAX_OP {{TOP_STAGE, {first_top_sweep, argmax_finish, SUM_0, 1, true}}, 2, .cost = 1}
-
-// The place of the first of n entries that exceeds the threshold, or else n.
-static ptrdiff_t first_above(ptrdiff_t n, const void *entries, double threshold) {
-    const real *x = entries;
-    const vec bar = splat(threshold);
-    ptrdiff_t j = 0;
-    for (; j + IN_FLIGHT * LANES <= n; j += IN_FLIGHT * LANES) {
-        uint64_t above = 0;
-        UNROLLED (u, IN_FLIGHT)
-            above |= (uint64_t)v_lanes(v_lt(bar, v_load(x + j + u * LANES, LANES))) << u * LANES;
-        if (above)
-            return j + __builtin_ctzll(above);
-    }
-    while (j < n && !(x[j] > bar[0]))
-        j++;
-    return j;
-}
