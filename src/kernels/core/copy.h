@@ -124,12 +124,16 @@ INLINE void copy_vector(const fs_copy *c, real *own, ptrdiff_t i, ptrdiff_t j, p
     }
 }
 
+// On the way in, a line's last vector overlaps the one before, which is quicker than a partial one.
 INLINE void copy_lines(fs_copy c, fs_lines own, int type, bool out) {
+    const ptrdiff_t last = c.length - LANES;
     for (ptrdiff_t i = 0; i < c.lines; i++) {
         ptrdiff_t j = 0;
-        for (; j + LANES <= c.length; j += LANES)
+        for (; j <= last; j += LANES)
             copy_vector(&c, line_of(own, i) + j, i, j, LANES, type, out);
-        if (j < c.length)
+        if (j < c.length && last > 0 && !out)
+            copy_vector(&c, line_of(own, i) + last, i, last, LANES, type, out);
+        else if (j < c.length)
             copy_vector(&c, line_of(own, i) + j, i, j, c.length - j, type, out);
     }
 }
