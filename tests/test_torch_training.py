@@ -110,7 +110,8 @@ def test_autocast(dtype, low, compiled):
     mine = torch.compile(losses, backend="aot_eager", fullgraph=True) if compiled else losses
     mine(ours)
     results, used = operators_in(lambda: mine(ours))
-    assert "fastsoftmax::cross_entropy_grad" in used and "aten::linear" not in used
+    assert used & {"fastsoftmax::cross_entropy", "fastsoftmax::cross_entropy_grad"}
+    assert not used & {"aten::linear", "aten::log_softmax"}
     pairs = ([*both, *torch.autograd.grad(sum(both), (x, w))] for both in (results, losses(F)))
     for a, b in zip(*pairs, strict=True):
         close(a, b, rtol=0, atol=0.02 * b.abs().max().item())

@@ -9,7 +9,7 @@ from .._linear import checked_linear_loss, checked_target
 from .._losses import Target, checked_loss
 from . import _composites
 from ._composites import Loss, by_row, class_dim, curvature_product, smoothed
-from ._library import LIBRARY, Function, array, below_autograd, contiguous_like, operator
+from ._library import LIBRARY, Function, Operator, array, contiguous_like
 
 LAYER = "Tensor x, Tensor? w, Tensor? b"
 OPTIONS = (
@@ -121,25 +121,24 @@ class PlainLoss(Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, loss: Loss) -> tuple[Tensor, Tensor]:
-        with below_autograd():
-            value, gradient = cross_entropy_grad(x, None, None, None, LOGITS_ALONE, *loss)
+    def forward(ctx: Any, x: Tensor, loss: Loss, direct: bool) -> tuple[Tensor, Tensor]:
+        value, gradient = _grad.below_autograd(direct, x, None, None, None, LOGITS_ALONE, *loss)
         ctx.save_for_backward(gradient, *loss[:2])
         ctx.options, ctx.is_shared = loss[2:], False
         ctx.set_materialize_grads(False)
         return value, gradient
 
     @staticmethod
-    def backward(ctx: Any, grad: Layer, second: Layer) -> tuple[Layer, None]:
+    def backward(ctx: Any, grad: Layer, second: Layer) -> tuple[Layer, None, None]:
         gradient, target, weight = ctx.saved_tensors
         loss = Loss(target, weight, *ctx.options)
         bent = None if second is None else curvature_product(gradient, second, loss)
         if grad is None:
-            return bent, None
+            return bent, None, None
         if torch.is_grad_enabled():  # The graph of a higher derivative will hold the gradient too.
             ctx.is_shared = True
         result = _scaled(gradient, by_row(grad, class_dim(gradient), loss), ctx.is_shared)
-        return result if bent is None else result + bent, None
+        return result if bent is None else result + bent, None, None
 
 
 class GeneralLoss(Function):
@@ -147,10 +146,17 @@ class GeneralLoss(Function):
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, w: Layer, b: Layer, loss: Loss, wrt: list[bool], early: bool
+        ctx: Any,
+        x: Tensor,
+        w: Layer,
+        b: Layer,
+        loss: Loss,
+        wrt: list[bool],
+        early: bool,
+        direct: bool,
     ) -> Tensor:
-        with below_autograd():
-            value, *grads = cross_entropy_grad(x, w, b, None, wrt if early else NOTHING, *loss)
+        now = wrt if early else NOTHING
+        value, *grads = _grad.below_autograd(direct, x, w, b, None, now, *loss)
         ctx.save_for_backward(x, w, b, *loss[:2], *grads)
         ctx.options, ctx.wrt = loss[2:], wrt
         return value
@@ -162,15 +168,15 @@ class GeneralLoss(Function):
         if grads and not torch.is_grad_enabled():
             grads = [_scaled(g, by_row(grad, class_dim(x), loss)) for g in grads]
         else:
-            grads = cross_entropy_grad(x, w, b, grad, ctx.wrt, *loss)[1:]
+            grads = _grad.op(x, w, b, grad, ctx.wrt, *loss)[1:]
         found = iter(grads)
-        return *(next(found) if wants else None for wants in ctx.wrt), None, None, None
+        return *(next(found) if wants else None for wants in ctx.wrt), *[None] * 4
 
 
 plain_loss, general_loss = PlainLoss.recorder(), GeneralLoss.recorder()
 
 
-def _differentiate(x: Tensor, w: Layer, b: Layer, *options: Any) -> Tensor:
+def _differentiate(direct: bool, x: Tensor, w: Layer, b: Layer, *options: Any) -> Tensor:
     loss = Loss(*options)
     if loss.target.requires_grad or (loss.weight is not None and loss.weight.requires_grad):
         return _composites.cross_entropy(x, w, b, *options)
@@ -178,10 +184,10 @@ def _differentiate(x: Tensor, w: Layer, b: Layer, *options: Any) -> Tensor:
     early = x.dtype != torch.float16 and (w is None or w.dtype != torch.float16)
     if w is not None:
         wrt = [t is not None and t.requires_grad for t in (x, w, b)]
-        return general_loss(x, w, b, loss, wrt, early and loss.reduction != "none")
+        return general_loss(x, w, b, loss, wrt, early and loss.reduction != "none", direct)
     if early and loss.softcap is None and not loss.z_loss:
-        return plain_loss(x, loss)[0]
-    return general_loss(x if early else x.clone(), w, b, loss, LOGITS_ALONE, early)
+        return plain_loss(x, loss, direct)[0]
+    return general_loss(x if early else x.clone(), w, b, loss, LOGITS_ALONE, early, direct)
 
 
 def _autocast(x: Tensor, *rest: Any) -> Tensor:
@@ -191,14 +197,14 @@ def _autocast(x: Tensor, *rest: Any) -> Tensor:
         return cross_entropy(x, *rest[:-1], dtype)
 
 
-cross_entropy = operator(
+cross_entropy = Operator(
     f"cross_entropy({LAYER}, {OPTIONS}) -> Tensor",
     _allocate_loss,
     lambda result, x, w, b, *options: _fill([result], x, w, b, None, NOTHING, *options),
     _composites.cross_entropy,
     _differentiate,
-)
-cross_entropy_grad = operator(
+).op
+_grad = Operator(
     f"cross_entropy_grad({LAYER}, Tensor? factors, bool[] wrt, {OPTIONS}) -> Tensor[]",
     _allocate,
     _fill,

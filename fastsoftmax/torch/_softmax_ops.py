@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .. import _functions
-from ._library import Function, array, below_autograd, contiguous_like, operator
+from ._library import Function, Operator, array, contiguous_like
 
 
 def _normaliser(name: str) -> Any:
@@ -16,15 +16,14 @@ def _normaliser(name: str) -> Any:
 
     class Normalise(Function):
         @staticmethod
-        def forward(ctx: Any, x: Tensor, dim: int) -> Tensor:
-            with below_autograd():
-                result, ctx.dim = forward(x, dim), dim
+        def forward(ctx: Any, direct: bool, x: Tensor, dim: int) -> Tensor:
+            result, ctx.dim = forward.below_autograd(direct, x, dim), dim
             ctx.save_for_backward(result)
             return result
 
         @staticmethod
-        def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-            return backward(*ctx.saved_tensors, grad, ctx.dim), None
+        def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, None]:
+            return None, backward(*ctx.saved_tensors, grad, ctx.dim), None
 
     def fill(out: Tensor, x: Tensor, dim: int) -> None:
         kernel(array(x), dim, out=array(out, True))
@@ -32,20 +31,20 @@ def _normaliser(name: str) -> Any:
     def fill_backward(out: Tensor, result: Tensor, grad: Tensor, dim: int) -> None:
         backward_kernel(array(result), array(grad), dim, out=array(out, True))
 
-    forward = operator(
+    forward = Operator(
         f"{name}(Tensor x, int dim) -> Tensor",
         contiguous_like,
         fill,
         getattr(torch, name),
         Normalise.recorder(),
     )
-    backward = operator(
+    backward = Operator(
         f"{name}_backward(Tensor result, Tensor grad, int dim) -> Tensor",
         contiguous_like,
         fill_backward,
         lambda result, grad, dim: their_backward(grad, result, dim, result.dtype),
-    )
-    return forward
+    ).op
+    return forward.op
 
 
 softmax, log_softmax = _normaliser("softmax"), _normaliser("log_softmax")
@@ -53,15 +52,14 @@ softmax, log_softmax = _normaliser("softmax"), _normaliser("log_softmax")
 
 class LogSumExp(Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, dims: list[int]) -> Tensor:
+    def forward(ctx: Any, direct: bool, x: Tensor, dims: list[int]) -> Tensor:
         ctx.save_for_backward(x)
         ctx.dims = dims
-        with below_autograd():
-            return logsumexp(x, dims)
+        return _sums.below_autograd(direct, x, dims)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return logsumexp_backward(*ctx.saved_tensors, grad, ctx.dims), None
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, None]:
+        return None, logsumexp_backward(*ctx.saved_tensors, grad, ctx.dims), None
 
 
 def _fill_sums(out: Tensor, x: Tensor, dims: list[int]) -> None:
@@ -77,16 +75,17 @@ def _fill_shares(out: Tensor, x: Tensor, grad: Tensor, dims: list[int]) -> None:
 
 
 # `dims` are not negative, and stay in the result with a size of 1.
-logsumexp = operator(
+_sums = Operator(
     "logsumexp(Tensor x, int[] dims) -> Tensor",
     lambda x, dims: x.new_empty([1 if i in dims else size for i, size in enumerate(x.shape)]),
     _fill_sums,
     lambda x, dims: torch.logsumexp(x, dims, keepdim=True),
     LogSumExp.recorder(),
 )
-logsumexp_backward = operator(
+logsumexp = _sums.op
+logsumexp_backward = Operator(
     "logsumexp_backward(Tensor x, Tensor grad, int[] dims) -> Tensor",
     lambda x, *_: torch.empty_like(x),
     _fill_shares,
     lambda x, grad, dims: grad * (x - torch.logsumexp(x, dims, keepdim=True)).exp(),
-)
+).op
