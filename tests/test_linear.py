@@ -36,7 +36,8 @@ def compare(n, d, q, dtype, rng, layouts="CC"):
 
 @pytest.mark.parametrize("dtype", FLOATS + HALVES)
 @pytest.mark.parametrize(
-    "shape", [(3000, 7, 3), (700, 300, 10), (300, 530, 70), (71, 33, 9001), (9, 1101, 600)]
+    "shape",
+    [(3000, 7, 3), (700, 300, 10), (300, 530, 70), (71, 33, 9001), (9, 1101, 600)],
 )
 def test_blocks_slabs_and_tiles(isa, shape, dtype):
     for seed, layouts in enumerate(["CC", "FF"]):
@@ -62,6 +63,15 @@ def head(n, d, q, dtype, ignored=0.0):
     rng = np.random.default_rng(0)
     x, w, b = ((rng.standard_normal(s) / d**0.25).astype(dtype) for s in [(n, d), (q, d), q])
     return x, w, np.where(rng.random(n) < ignored, -100, rng.integers(q, size=n)), b
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+@pytest.mark.parametrize("rows", [1000, 1030], ids=["one block", "two blocks"])
+def test_a_half_precision_gradient_for_many_classes(rows, dtype):
+    x, w, y, _ = head(rows, 3, 4501, dtype)
+    expected = reference.linear_cross_entropy_grad(np.float64(x), np.float64(w), y, reduction="sum")
+    result = fs.linear_cross_entropy_grad(x, w, y, reduction="sum")[2].astype(float)
+    assert_allclose(result, expected[2], 0, 3 * tolerance(dtype) * abs(expected[2]).max())
 
 
 @pytest.mark.parametrize("dtype", FLOATS + HALVES)

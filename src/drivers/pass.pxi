@@ -46,6 +46,8 @@ cdef struct Head:  # what only the loss of a linear layer asks for
     fs_view grad_x  # receives R w'
     fs_view grad_w[2]  # A lone slab's X' R: the classes before `split`, and the rest.
     Py_ssize_t split, reserved_bytes  # The second is the memory that they add.
+    Py_ssize_t panel  # If it is not 0, grad_w[0] is filled so many classes at a time,
+    char *panel_buffers  # through one of these for each worker.
     bint rounds  # whether the products with X and w may round to bfloat16
 
 
@@ -208,13 +210,13 @@ cdef cnp.ndarray run_pass(Pass *p):
 
     There must be a row and a class. Sparse rows need w in C order and in the kernels' type.
     """
-    return run_planned(p, plan_pass(p))
+    cdef double time = plan_pass(p)
+    return run_planned(p, time, team_size(time * p.x.rows))
 
 
-cdef cnp.ndarray run_planned(Pass *p, double time):
+cdef cnp.ndarray run_planned(Pass *p, double time, int team):
     cdef Py_ssize_t d = p.x.columns
     height, width = shape_of_sums(p)
-    cdef int team = team_size(time * p.x.rows)
     if p.slabs == 1:
         p.inner_team, team = team, 1
     p.scratch_bytes = p.x_bytes + p.buffers * p.z_bytes + max(p.inner_team, 1) * FS_PRODUCT_SCRATCH

@@ -84,6 +84,7 @@ cdef enum:
     FEWEST_SLAB_ROWS = 64  # With fewer rows, the team shares each product instead.
     LOGITS_BYTES = 96 << 20  # A block that the whole team shares.
     HEAD_BYTES = 120 << 20  # That block, and the sums for a gradient in half precision.
+    PANEL_BYTES = 2 << 20  # Of such sums in one task, if one block has all the rows.
     FEWEST_LOGITS_BYTES = 40 << 20  # A smaller block would spend its time on reading the weight.
     DEEPEST_SHARED_BLOCK = 1024  # Rows of such a block.
     SHARED_SPARSE_BYTES = 2 << 20  # Its outputs, if it is sparse. They stay in the L3 cache.
