@@ -29,7 +29,8 @@ KERNEL_FLAGS = [
 ]
 # GCC interleaves independent chains of arithmetic only if asked. That gains up to a tenth.
 INTERLEAVE = ["-fschedule-insns", "-fsched-pressure"]
-# On Windows, GCC spills vectors as if the stack were aligned for them, which it is not.
+# On Windows, GCC spills vectors as if the stack were aligned for them, which it is not. The cure
+# needs binutils 2.38, and an older assembler fails rather than build kernels that crash.
 UNALIGNED_SPILLS = ["-Wa,-muse-unaligned-vector-move"]
 # For the compiler and for the linker. Apple's Clang has the pragmas, but no flag in its driver.
 OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
@@ -53,7 +54,7 @@ NEEDS_MINGW = (
 class Build(build_ext):
     def run(self) -> None:
         if os.name == "nt":
-            if not shutil.which(os.environ.get("CC", "gcc")):
+            if "CC" not in os.environ and not shutil.which("gcc"):
                 raise PlatformError(NEEDS_MINGW)
             self.compiler = "mingw32"
         super().run()
@@ -63,9 +64,10 @@ class Build(build_ext):
 
     def build_extensions(self) -> None:
         modules = {module.name.split(".")[-1]: module for module in self.extensions}
-        flags = KERNEL_FLAGS + self.if_accepted(INTERLEAVE)
-        if self.plat_name.startswith("win"):
-            flags += self.if_accepted(UNALIGNED_SPILLS)
+        is_gcc = self.accepts(["-Werror", *INTERLEAVE], [], "int main(void) {}")
+        flags = KERNEL_FLAGS + INTERLEAVE * is_gcc
+        if self.plat_name.startswith(("win-amd64", "mingw_x86_64")):
+            flags += UNALIGNED_SPILLS * is_gcc
             for module in self.extensions:
                 module.define_macros += [("MS_WIN64", "")]  # Python 3.11 leaves this to MSVC.
                 module.extra_link_args += ["-static"]  # Python does not search the PATH for DLLs.
@@ -106,9 +108,6 @@ class Build(build_ext):
             except (CompileError, LinkError):
                 return False
         return True
-
-    def if_accepted(self, flags: list[str]) -> list[str]:
-        return flags if self.accepts(["-Werror", *flags], [], "int main(void) {}") else []
 
     def openmp_flags(self) -> tuple[list[str], list[str]]:
         for flags in [] if os.environ.get("FASTSOFTMAX_NO_OPENMP") else OPENMP_FLAGS:

@@ -292,3 +292,11 @@ def test_ctrl_c_ends_a_fit():
             print("stopped", hasattr(model, "n_features_in_"))
     """
     assert run_python(program) == "stopped False\n"
+
+
+@pytest.mark.parametrize("model", [*MODELS, SoftmaxClassifierCV])
+def test_a_wrong_argument_is_reported_under_the_public_name(model):
+    methods = ["fit", "predict", "predict_proba", "decision_function", "score", "summary"]
+    for call in model, *(getattr(model(), name) for name in methods if hasattr(model, name)):
+        with pytest.raises(TypeError, match=rf"^{model.__name__}\.\w+\(\) got an unexpected"):
+            call(solver="lbfgs")

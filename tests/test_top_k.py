@@ -30,6 +30,16 @@ def test_ramps_ties_and_rows_without_enough_entries(isa, width, dtype):
             )
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("k", [20, 64, 900])
+def test_outliers_and_gaps_do_not_mislead_the_threshold(isa, k, dtype):
+    x = np.random.default_rng(0).standard_normal((5, 4096)).astype(dtype)
+    x[0, 77], x[1, ::256], x[2, ::2], x[3, 30:] = 1e4, -1e9, -np.inf, np.finfo(dtype).min / 4
+    x[4] = np.finfo(dtype).max / (4 + abs(x[4]))
+    indices = fs.log_softmax_top_k(x, k)[1]
+    assert_array_equal(indices, np.argsort(-x, kind="stable")[:, :k])
+
+
 def test_a_confident_row_keeps_its_digits():
     log_probs, indices = fs.log_softmax_top_k(np.float32([-50, 0, -60]), 2)
     assert_close(log_probs, [-np.exp(-50) - np.exp(-60), -50])

@@ -210,3 +210,17 @@ def test_a_frozen_weight_gets_no_gradient_made(dtype):
         (grad,) = torch.autograd.grad(ours.linear_cross_entropy(x, w.detach(), y), x)
     assert max(event.self_cpu_memory_usage for event in profile.function_events) < w.nbytes / 4
     assert torch.equal(grad, torch.autograd.grad(ours.linear_cross_entropy(x, w, y), x)[0])
+
+
+@pytest.mark.parametrize("options", [{"ignore_index": 1.5}, {"softcap": "a"}, {"z_loss": None}])
+def test_an_option_of_the_wrong_type_is_named(options):
+    x, w, y = layer(features=5)
+    for function, args in (ours.cross_entropy, (x, y)), (ours.linear_cross_entropy, (x, w, y)):
+        with pytest.raises(TypeError, match=next(iter(options))):
+            function(*args, **options)
+
+
+def test_a_head_needs_its_weight():
+    x, _, y = layer(features=5)
+    with pytest.raises(TypeError, match="linear_weight must be a Tensor"):
+        ours.linear_cross_entropy(x, None, y)

@@ -1,4 +1,4 @@
-"""Training data that has come through both doors, before the classes and weights are known."""
+"""Training data that has been validated, before the classes and weights are known."""
 
 import copy
 from dataclasses import dataclass

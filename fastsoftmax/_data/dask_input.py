@@ -1,4 +1,4 @@
-"""Dask collections as chunks of whole rows. Each goes through the doors on its worker."""
+"""Dask collections as chunks of whole rows. Each is validated on its worker."""
 
 import uuid
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The one door for X. Fits, predictions and Dask chunks all come through it."""
+"""Validates X, for fits, predictions and Dask chunks alike."""
 
 import copy
 from numbers import Number

@@ -1,4 +1,4 @@
-"""The one door for y and for the weights."""
+"""Validates y and the weights."""
 
 from numbers import Number
 from typing import Any
@@ -183,8 +183,8 @@ def _checked_weights(sample_weight: Any, rows: int) -> Array | None:
         return None
     refuse_masked(sample_weight, "sample_weight")
     weights = np.asarray(sample_weight)
-    if wrong := frames.what_is_wrong(weights):
-        raise ValueError(f"sample_weight holds {wrong}")
+    if frames.what_is_wrong(weights):
+        raise ValueError(f"sample_weight must hold real numbers, got {weights.flat[:1]}")
     weights = np.full(rows, weights) if weights.ndim == 0 else weights
     weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (rows,):

@@ -32,7 +32,7 @@ DEFAULT_TOL, DEFAULT_MAX_ITER = 1e-6, 200
 
 @dataclass(frozen=True)
 class Input:
-    """What `fit` was given, once it has come through the doors."""
+    """What `fit` was given, once it has been validated."""
 
     X: Any  # a matrix, or a Dask array whose chunks have known sizes
     rows: TrainingData
@@ -80,7 +80,7 @@ class AffineClassifier(ClassifierMixin, BaseEstimator):
         super().__setstate__(pickles.migrated(state))
 
     def _check(self, X: Any, reset: bool) -> Any:
-        """X through its door, or as a Dask array whose chunks will go through it."""
+        """The validated X, or a Dask array whose chunks are validated when they are read."""
         checked: Any
         if is_dask(X):
             from .._data.dask_input import by_rows

@@ -21,6 +21,7 @@ from .._solver.problem import Problem
 from .._types import Array
 from .base import DEFAULT_MAX_ITER, DEFAULT_TOL, AffineClassifier, Input
 from .inference import summarise
+from .public import public
 from .training import Training
 
 
@@ -169,6 +170,7 @@ class LikelihoodClassifier(AffineClassifier):
         return summarise(self, X, y, sample_weight, base, covariance, groups)
 
 
+@public
 class SoftmaxClassifier(LikelihoodClassifier):
     """Softmax regression (multinomial logistic regression), fitted to its optimum.
 
@@ -217,7 +219,6 @@ class SoftmaxClassifier(LikelihoodClassifier):
     array(['a', 'b'], dtype='<U1')
     """
 
-    __module__ = "fastsoftmax"  # the name in pickles, wherever this file moves
     _loss, _probabilities, _log_probabilities = Softmax(), Op.SOFTMAX, Op.LOG_SOFTMAX
     _derivatives = SoftmaxDerivatives()
     _parameter_constraints: ClassVar[dict[str, list[object]]] = {
@@ -287,6 +288,7 @@ class SoftmaxClassifier(LikelihoodClassifier):
         return twin
 
 
+@public
 class ProbitClassifier(LikelihoodClassifier):
     """Multinomial probit: each output gets independent N(0, 1) noise, and the largest wins.
 
@@ -304,11 +306,11 @@ class ProbitClassifier(LikelihoodClassifier):
     array([[0.5, 0.5]])
     """
 
-    __module__ = "fastsoftmax"
     _loss, _probabilities, _log_probabilities = Probit(), Op.PROBIT, Op.LOG_PROBIT
     _derivatives = ProbitDerivatives()
 
 
+@public
 class LeastSquaresClassifier(AffineClassifier):
     """Ridge regression on one-hot labels, with ``alpha = 1 / C``.
 
@@ -333,7 +335,6 @@ class LeastSquaresClassifier(AffineClassifier):
     array([0, 1])
     """
 
-    __module__ = "fastsoftmax"
     _loss = Squares()
 
     def __init__(

@@ -19,6 +19,7 @@ from . import grids
 from .base import DEFAULT_MAX_ITER, DEFAULT_TOL, Input, is_dask
 from .classifiers import SoftmaxClassifier
 from .folds import Fold
+from .public import public
 from .training import Training
 
 # A score has levelled off if the last tenfold change in C gained less than this share of its range.
@@ -27,6 +28,7 @@ MOST_GROWTHS = 12  # Each adds a factor of about 10. Scores that rise for ever m
 MOST_TRACED = 100  # coefficients that `plot` draws; more would only fill the picture
 
 
+@public
 class SoftmaxClassifierCV(SoftmaxClassifier):
     """A `SoftmaxClassifier` that chooses its C by cross-validation, and then fits all the rows.
 
@@ -61,7 +63,6 @@ class SoftmaxClassifierCV(SoftmaxClassifier):
     10.0
     """
 
-    __module__ = "fastsoftmax"
     _parameter_constraints: ClassVar[dict[str, list[object]]] = {
         **SoftmaxClassifier._parameter_constraints,
         "Cs": "no_validation",  # type: ignore[dict-item]

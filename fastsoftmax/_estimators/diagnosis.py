@@ -12,10 +12,11 @@ from .training import Training
 
 MOST_NAMED = 5
 NAMED_SHARE = 0.1  # of the largest blame, from which a column or class is named
+PENALISE = "use a finite C, and no penalty_factor of 0"
 CAUSES = {
     Ending.SEPARATED: (
         "there is none. The classes show separation, so without a penalty the coefficients grow "
-        "without bound; use a finite C, and no penalty_factor of 0"
+        "without bound; {remedy}"
     ),
     Ending.OUT_OF_STEPS: "it used up max_iter={steps}",
     Ending.ROUNDING: "rounding errors stopped it; lower C, or remove nearly dependent columns",
@@ -27,7 +28,7 @@ CAUSES = {
         "a column lies so far from 0, beside its spread, that float64 cannot hold the intercept "
         "exactly enough; subtract its mean"
     ),
-    Ending.UNDECIDED: "there may be none, since some probabilities are almost 0; use a finite C",
+    Ending.UNDECIDED: "there may be none, since some probabilities are almost 0; {remedy}",
 }
 
 
@@ -48,7 +49,8 @@ def warn_if_short(
         warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)
 
 
-def explain(training: Training, problem: Problem, result: Result) -> str:
+def explain(training: Training, problem: Problem, result: Result, remedy: str = PENALISE) -> str:
+    """The `remedy` is for a problem that has no optimum."""
     columns, classes = training.column_names, training.classes[training.plan.fitted]
     gap = relative_gap(problem, result)
     assert result.heading is not None
@@ -62,9 +64,13 @@ def explain(training: Training, problem: Problem, result: Result) -> str:
     ]
     if model.outputs > 1 and by_output.min() < by_output.max():
         culprits.append(_named("class", by_output, least, classes))
+    bound = (
+        f"The objective is at most {gap:.1e} (relative) above its least value, and a fit also "
+        "waits for its probabilities and optimality conditions to settle"
+    )
     return (
-        f"{CAUSES[result.ending].format(steps=len(result.curve))}. "
-        f"The objective is at most {gap:.1e} (relative) above its least value. "
+        f"{CAUSES[result.ending].format(steps=len(result.curve), remedy=remedy)}. "
+        f"{bound if gap < np.inf else 'No bound on the objective was proved'}. "
         f"Most involved: {'; '.join(filter(None, culprits)) or 'the intercept'}."
     )
 

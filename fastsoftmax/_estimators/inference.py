@@ -172,7 +172,8 @@ class Analysis:
         settings = Settings(DEFAULT_TOL, DEFAULT_MAX_ITER, self.training.plan.centre)
         result = Path(self.problem.recentre(theta), settings).solve(self.problem)
         if result.ending in (Ending.SEPARATED, Ending.UNDECIDED):
-            cause = diagnosis.explain(self.training, self.problem, result)
+            remedy = "merge or drop the rare level or class"
+            cause = diagnosis.explain(self.training, self.problem, result, remedy)
             raise ValueError(f"standard errors need an optimum of the likelihood, and {cause}")
 
     def _refuse_dependence(self, basis: Basis) -> None:

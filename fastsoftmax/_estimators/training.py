@@ -1,6 +1,5 @@
 """From checked data and an estimator's parameters to a `Problem`, and from its optimum back."""
 
-import math
 import warnings
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -19,10 +18,10 @@ from .._solver.minimise import Ending, Result
 from .._solver.path import Path
 from .._solver.problem import Problem
 from .._types import Array
+from .exact import less_products
 
 SOLVER_VECTORS = 12  # float64 copies of the parameters that a fit holds at once
 STRENGTHS = 1e-305, 1e300  # A finite C stays a penalty, and one that float64 can multiply.
-HALF_DIGITS = 26  # of float64's 53 bits
 FEW_ROWS = 20  # Up to here, any number of classes is plausible. The rule is scikit-learn's.
 
 
@@ -161,7 +160,7 @@ class Training:
         """The weights (columns x outputs) and intercepts, for the user's X and all the classes."""
         model, centre, fitted = self.plan.model, self.plan.centre, self.plan.fitted
         w, b = model.split(theta)
-        b = b.copy() if centre is None else _less_products(b, centre, w)
+        b = b.copy() if centre is None else less_products(b, centre, w)
         if fitted.all():
             return w, b
         own = np.vstack([w, b])
@@ -171,22 +170,6 @@ class Training:
         stacked[:, fitted] = own
         stacked = self.whole.to_outputs(stacked)
         return stacked[:-1], stacked[-1].copy()
-
-
-def _halves(x: Array) -> Array:
-    """Two numbers that add up to x, and have so few digits that their products are exact."""
-    mantissa, exponent = np.frexp(x)
-    high = np.ldexp(np.round(np.ldexp(mantissa, HALF_DIGITS)), exponent - HALF_DIGITS)
-    return np.array([high, x - high])
-
-
-def _less_products(b: Array, centre: Array, w: Array) -> Array:
-    """b - centre @ w, rounded only once, since its terms can be far larger than it is."""
-    far = np.flatnonzero(centre)
-    halves, result = -_halves(centre[far])[:, None], np.empty_like(b)
-    for k, own in enumerate(_halves(w[far]).transpose(2, 0, 1)):
-        result[k] = math.fsum([b[k], *(halves * own).ravel().tolist()])
-    return result
 
 
 def _class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
@@ -222,8 +205,8 @@ def _checked_factors(penalty_factor: Any, model: Model) -> tuple[float, Factors 
     if penalty_factor is None:
         return 1.0, None
     factors = np.asarray(penalty_factor)
-    if wrong := frames.what_is_wrong(factors):
-        raise ValueError(f"penalty_factor holds {wrong}")
+    if frames.what_is_wrong(factors):
+        raise ValueError(f"penalty_factor must hold real numbers, got {factors.flat[:1]}")
     if (factors := factors.astype(float)).shape != (model.columns,):
         raise ValueError(
             f"penalty_factor has shape {factors.shape}; expected one number for each of the "

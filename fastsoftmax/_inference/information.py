@@ -15,6 +15,7 @@ from .derivatives import Derivatives, by_class_and_column
 # What a robust covariance takes to be independent: each row, each of its counted labels, or each
 # group of rows. None stands for the plain covariance.
 Units: TypeAlias = Literal["rows", "labels", "groups"] | None
+NUMBER, SIZE, SEEN, WEIGHT, SCORE = range(5)  # The columns of a row of `Scores.partial`.
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,15 @@ class Scores:
     @classmethod
     def of_units(cls, scores: Array) -> "Scores":
         products = grams(scores, np.ones((len(scores), 1)))[0]
-        return cls(products, 0, np.empty((0, scores.shape[1] + 4)))
+        return cls(products, 0, np.empty((0, scores.shape[1] + SCORE)))
 
     @classmethod
     def of_clusters(cls, parts: Array) -> "Scores":
-        parts = parts[parts[:, 0].argsort(kind="stable")]
-        starts = np.flatnonzero(np.diff(parts[:, 0], prepend=-1))
-        sums = np.c_[parts[starts, :2], np.add.reduceat(parts[:, 2:], starts)]
-        is_whole = sums[:, 1] == sums[:, 2]
-        weights, scores = sums[is_whole, 3], sums[is_whole, 4:]
+        parts = parts[parts[:, NUMBER].argsort(kind="stable")]
+        starts = np.flatnonzero(np.diff(parts[:, NUMBER], prepend=-1))
+        sums = np.c_[parts[starts, :SEEN], np.add.reduceat(parts[:, SEEN:], starts)]
+        is_whole = sums[:, SIZE] == sums[:, SEEN]
+        weights, scores = sums[is_whole, WEIGHT], sums[is_whole, SCORE:]
         return cls(matmul(scores.T, scores), int(np.count_nonzero(weights)), sums[~is_whole])
 
     def __add__(self, other: "Scores") -> "Scores":

@@ -37,6 +37,8 @@ class Summary:
         The class labels, the base among them, and the names of the columns.
     observations : float
         The sum of the weights.
+    model, errors, has_intercept, has_odds, null_parameters
+        What the tables need to describe the fit.
     """
 
     __module__ = "fastsoftmax"

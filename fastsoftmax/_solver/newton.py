@@ -20,6 +20,8 @@ from .problem import Problem
 LEAST_TOL = 1e-12  # float64 cannot prove much more than this.
 LEAST_FALL = 1e-14  # of the objective, which is more than its rounding
 GAP_MARGIN = 10  # The estimate of the gap can be out by this factor.
+POLISH_POWER = 3  # This takes the default tol past the limit of float64, where steps are cheap.
+FORCING_POWER = 0.25  # A residual that shrinks as a power of the gap converges superlinearly.
 LEAST_GAIN_PER_SIZE = 0.05  # A gradient's size is never trusted to overstate the gap by more.
 SQUARES_AIM = 1e-15  # Users expect least squares to be solved outright.
 SPENT_GAIN = 1e-10  # of the objective: steps that gain less have stopped paying.
@@ -80,7 +82,7 @@ class Newton:
         self.slack_step = 0  # after which it was measured
         self.coasted = False  # whether a step has gone without looking at the preconditioner
         self.jams = 0  # steps in a row that have gained little of what they promised
-        self.stalls = 0  # steps in a row that have bettered none of the next three
+        self.stalls = 0  # steps in a row that have lowered none of these three records
         self.least_value = self.least_left = self.least_violation = np.inf
 
     @property
@@ -97,7 +99,7 @@ class Newton:
         """The estimated gap at which to ask for a certificate."""
         if self.problem.model.loss.constant_curvature:
             return SQUARES_AIM * self.scale
-        return (self.tol**3 if self.polishes else self.tol / GAP_MARGIN) * self.scale
+        return (self.tol**POLISH_POWER if self.polishes else self.tol / GAP_MARGIN) * self.scale
 
     @property
     def is_near(self) -> bool:
@@ -218,7 +220,7 @@ class Newton:
         if self.ladder.current.exact and self.ladder.fresh:
             return max(min(gap, costs.EXACT_FORCING), tightest)
         if gap > costs.NEAR_GAP and not quadratic:
-            usual = min(max(gap**0.25, costs.USUAL_FORCING), costs.LOOSEST_FORCING)
+            usual = min(max(gap**FORCING_POWER, costs.USUAL_FORCING), costs.LOOSEST_FORCING)
             return max(self._care() * usual, costs.CAREFUL_FORCING)
         needed = (self.aim / self.left) ** 0.5 if self.left > self.aim else 1.0
         if self.penalty_gap > self.allowed and gap <= costs.NEAR_GAP:

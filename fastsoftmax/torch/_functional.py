@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Integral, Real
 from typing import Any
 
 import torch
@@ -126,6 +127,8 @@ def _covers(x: Tensor, w: Tensor | None, b: Tensor | None, loss: Loss) -> bool:
             return False
     if loss.reduction not in ("mean", "sum", "none") or not 0 <= loss.smoothing <= 1:
         return False
+    if not isinstance(loss.ignore_index, Integral):
+        return False
     if _is_ordinary(loss.target, (torch.int64,)):
         return [*loss.target.shape] == shape[:dim] + shape[dim + 1 :]
     return (
@@ -135,7 +138,11 @@ def _covers(x: Tensor, w: Tensor | None, b: Tensor | None, loss: Loss) -> bool:
     )
 
 
-def _check_stabilisers(softcap: float | None, z_loss: float) -> None:
+def _check_stabilisers(softcap: Any, z_loss: Any) -> None:
+    """The kernels check these too, but a call that PyTorch computes never reaches them."""
+    for name, value in ("softcap", 1 if softcap is None else softcap), ("z_loss", z_loss):
+        if not isinstance(value, Real):
+            raise TypeError(f"{name} must be a real number, got {value!r}")
     if softcap is not None and not 0 < softcap < math.inf:
         raise ValueError(f"softcap must be positive and finite, or None, got {softcap!r}")
     if not 0 <= z_loss < math.inf:
@@ -214,6 +221,8 @@ def linear_cross_entropy(
     """
     _check_stabilisers(softcap, z_loss)
     x, w, b, rows = input, linear_weight, linear_bias, None
+    if not isinstance(w, Tensor):
+        raise TypeError(f"linear_weight must be a Tensor, got {type(w).__name__}")
     if isinstance(x, Tensor) and x.ndim > 2 and w.ndim == 2:
         rows = x.shape[:-1]
         if target.shape not in (rows, rows + w.shape[:1]):

@@ -121,7 +121,7 @@ class PlainLoss(Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, loss: Loss, direct: bool) -> tuple[Tensor, Tensor]:
+    def forward(ctx: Any, direct: bool, x: Tensor, loss: Loss) -> tuple[Tensor, Tensor]:
         value, gradient = _grad.below_autograd(direct, x, None, None, None, LOGITS_ALONE, *loss)
         ctx.save_for_backward(gradient, *loss[:2])
         ctx.options, ctx.is_shared = loss[2:], False
@@ -129,16 +129,16 @@ class PlainLoss(Function):
         return value, gradient
 
     @staticmethod
-    def backward(ctx: Any, grad: Layer, second: Layer) -> tuple[Layer, None, None]:
+    def backward(ctx: Any, grad: Layer, second: Layer) -> tuple[None, Layer, None]:
         gradient, target, weight = ctx.saved_tensors
         loss = Loss(target, weight, *ctx.options)
         bent = None if second is None else curvature_product(gradient, second, loss)
         if grad is None:
-            return bent, None, None
+            return None, bent, None
         if torch.is_grad_enabled():  # The graph of a higher derivative will hold the gradient too.
             ctx.is_shared = True
         result = _scaled(gradient, by_row(grad, class_dim(gradient), loss), ctx.is_shared)
-        return result if bent is None else result + bent, None, None
+        return None, result if bent is None else result + bent, None
 
 
 class GeneralLoss(Function):
@@ -147,13 +147,13 @@ class GeneralLoss(Function):
     @staticmethod
     def forward(
         ctx: Any,
+        direct: bool,
         x: Tensor,
         w: Layer,
         b: Layer,
         loss: Loss,
         wrt: list[bool],
         early: bool,
-        direct: bool,
     ) -> Tensor:
         now = wrt if early else NOTHING
         value, *grads = _grad.below_autograd(direct, x, w, b, None, now, *loss)
@@ -170,7 +170,7 @@ class GeneralLoss(Function):
         else:
             grads = _grad.op(x, w, b, grad, ctx.wrt, *loss)[1:]
         found = iter(grads)
-        return *(next(found) if wants else None for wants in ctx.wrt), *[None] * 4
+        return None, *(next(found) if wants else None for wants in ctx.wrt), None, None, None
 
 
 plain_loss, general_loss = PlainLoss.recorder(), GeneralLoss.recorder()
@@ -184,10 +184,10 @@ def _differentiate(direct: bool, x: Tensor, w: Layer, b: Layer, *options: Any) -
     early = x.dtype != torch.float16 and (w is None or w.dtype != torch.float16)
     if w is not None:
         wrt = [t is not None and t.requires_grad for t in (x, w, b)]
-        return general_loss(x, w, b, loss, wrt, early and loss.reduction != "none", direct)
+        return general_loss(direct, x, w, b, loss, wrt, early and loss.reduction != "none")
     if early and loss.softcap is None and not loss.z_loss:
-        return plain_loss(x, loss, direct)[0]
-    return general_loss(x if early else x.clone(), w, b, loss, LOGITS_ALONE, early, direct)
+        return plain_loss(direct, x, loss)[0]
+    return general_loss(direct, x if early else x.clone(), w, b, loss, LOGITS_ALONE, early)
 
 
 def _autocast(x: Tensor, *rest: Any) -> Tensor:

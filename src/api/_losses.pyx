@@ -23,6 +23,8 @@ cnp.import_array()
 
 # Weights whose total is within this factor of 1 can be multiplied in float32 as they are.
 cdef double ORDINARY_MASS = 2.0**64
+# What class weights are divided by if they are all 0, or next to it.
+cdef double LEAST_UNIT = 1e-300
 # The normal range of float16, which is the narrowest type of a result.
 cdef double HALF_TINY = 2.0**-14, HALF_MAX = 65504
 
@@ -171,7 +173,7 @@ cdef class Target:
     cdef double set_class_weight(self, cnp.ndarray weights) except -1:
         """Divide them by their largest, so that their sum cannot overflow, and return it."""
         cdef double *values = <double *>weights.data
-        cdef double unit = 1e-300, total = 0
+        cdef double unit = LEAST_UNIT, total = 0
         if weights.ndim != 1 or weights.shape[0] != self.options.classes:
             raise ValueError(
                 f"class_weight has shape {np.shape(weights)}; "
@@ -248,7 +250,7 @@ cdef object evaluate(
             losses.fill(0)
     run(&call)
     if op == FS_LOSS_OF_PROBS and isnan(call.batch.total):
-        refuse_negative(logits, "logits, with from_logits=False,")
+        refuse_negative(logits, "with from_logits=False, logits")
     if losses is None:
         return rounded(call.batch.total, dtype)
     return losses[()] if losses.ndim == 0 else losses

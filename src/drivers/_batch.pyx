@@ -6,9 +6,9 @@ from libc.string cimport memcpy, memset
 
 from ._team cimport interruptible_for, parallel_for, team_size
 from .kernels cimport (
-    FS_EXTRA, FS_F32, FS_F64, FS_MAX_GROUP, FS_MAX_LANES, FS_MAX_TRANSPOSE, FS_RESULT, FS_SLOTS,
-    aligned, ceil_div, default_options, fs_copy, fs_lines, fs_size_of, fs_stage, fs_tile, fs_view,
-    no_view, padded, round_up,
+    FS_EXTRA, FS_F32, FS_F64, FS_MAX_GROUP, FS_MAX_LANES, FS_MAX_TERMS, FS_MAX_TRANSPOSE, FS_RESULT,
+    FS_SLOTS, aligned, ceil_div, default_options, fs_copy, fs_lines, fs_size_of, fs_stage, fs_tile,
+    fs_view, no_view, padded, round_up,
 )
 from .tuning cimport (
     ENOUGH_GROUPS, EVEN_TASKS, FEWEST_ACROSS, FEWEST_GROUPS, LINES_AHEAD, LONGEST_LINE,
@@ -22,7 +22,6 @@ include "plan.pxi"
 cdef enum:
     MAX_TASKS = 128
     MAX_SPANS = 32  # tasks that share one tile's blocks
-    MAX_TERMS = 6  # sums of one stage, as in step.h
 
 
 cdef struct Piece:  # a tile, or one block of it
@@ -46,7 +45,7 @@ cdef struct Split:  # one stage of a tile whose rows are split into blocks
     bint refill
     char *stats  # a copy for each worker
     char *buffers
-    double *sums  # MAX_TERMS lines for each span
+    double *sums  # FS_MAX_TERMS lines for each span
 
 
 cdef void start_batch(Batch *batch, const fs_kernels *kernels, int op) noexcept nogil:
@@ -215,7 +214,7 @@ cdef void run_span(void *context, Py_ssize_t span, int worker) noexcept nogil:
     cdef const fs_stage *stage = &op.stages[s.stage]
     cdef bint last = s.stage == op.count - 1, single = p.batch.kernels.type == FS_F32
     cdef char *stats = s.stats + worker * p.stats_bytes
-    cdef double *sums = s.sums + span * MAX_TERMS * p.stats_pitch
+    cdef double *sums = s.sums + span * FS_MAX_TERMS * p.stats_pitch
     cdef Py_ssize_t first = p.blocks.count * span // s.run.spans, start = stage.slot * p.stats_pitch
     cdef double term
     cdef Piece piece
@@ -244,7 +243,7 @@ cdef void sweep_spans(Split *s) noexcept nogil:
     """Run one stage on all the blocks, and leave its totals in the tile."""
     cdef const Plan *p = &s.run.plan
     cdef const fs_stage *stage = &p.batch.op.stages[s.stage]
-    cdef Py_ssize_t span_sums = MAX_TERMS * p.stats_pitch, rows = s.whole.tile.rows
+    cdef Py_ssize_t span_sums = FS_MAX_TERMS * p.stats_pitch, rows = s.whole.tile.rows
     cdef fs_view sums = fs_view(<char *>s.sums, 8 * p.stats_pitch, 8, FS_F64)
     cdef fs_copy merged = fs_copy(stage.count, rows, sums, no_view(), no_view(), 0)
     parallel_for(run_span, s, s.run.spans, s.run.span_team)
@@ -259,7 +258,7 @@ cdef void run_split(Run *run, Piece *piece, char *scratch) noexcept nogil:
     cdef const Plan *p = &run.plan
     cdef const fs_stage *stage
     cdef char *sums = scratch + run.span_team * p.stats_bytes
-    cdef char *buffers = sums + 8 * run.spans * MAX_TERMS * p.stats_pitch
+    cdef char *buffers = sums + 8 * run.spans * FS_MAX_TERMS * p.stats_pitch
     cdef Split s = Split(run, piece, 0, False, scratch, buffers, <double *>sums)
     for index in range(p.batch.op.count):
         stage = &p.batch.op.stages[index]
@@ -336,7 +335,7 @@ cdef int run_batch(Batch *batch) except -1 nogil:
             run.span_team, team = team_size(p.nanoseconds / p.tiles.count / 2), 1
         run.scratch_bytes *= p.blocks.count if p.resident else run.span_team
         run.scratch_bytes += run.span_team * p.stats_bytes
-        run.scratch_bytes += 8 * run.spans * MAX_TERMS * p.stats_pitch
+        run.scratch_bytes += 8 * run.spans * FS_MAX_TERMS * p.stats_pitch
     run.scratch_bytes += p.stats_bytes
     if team * run.scratch_bytes > STACK_BYTES:
         memory = <char *>malloc(team * run.scratch_bytes + 64)

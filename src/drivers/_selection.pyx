@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 from ._batch cimport MASK, OPERANDS, OUT, RESULT, X, Y, Axis
 from ._isa cimport kernels_for
 from ._scratch cimport Scratch, borrow
-from ._team cimport parallel_for, team_size
+from ._team cimport interruptible_for, team_size
 from .kernels cimport (
     FS_BOOL, FS_F32, FS_F64, FS_MAX_LANES, fs_copy, fs_kernels, fs_lines, fs_shifted, fs_view,
     no_view, round_up,
@@ -190,11 +190,13 @@ cdef int select_largest(Batch *batch, Py_ssize_t count) except -1:
     if count * HEAP_TIME > scan_time + THRESHOLD_TIME:
         s.groups = min(round_up(GROUPS_PER_ENTRY * count, FS_MAX_LANES), s.classes.size)
         s.groups = min(s.groups // FS_MAX_LANES * FS_MAX_LANES, TILE_BYTES // batch.kernels.size)
+        s.groups = s.groups if s.groups > count else 0
     cdef int team = team_size(time * s.rows)
     s.tasks = min(s.rows, 1 + <Py_ssize_t>(time * s.rows / TASK_TIME))
-    s.scratch_bytes = round_up(2 * TILE_BYTES + 16 * count, 64)
+    # A worker's scratch holds a piece of the row, the groups' maxima, and the heap.
+    s.scratch_bytes = round_up(2 * TILE_BYTES + count * (sizeof(double) + sizeof(int64_t)), 64)
     cdef Scratch scratch = borrow(team * s.scratch_bytes)
     s.scratch = scratch.data
     with nogil:
-        parallel_for(select_in_rows, &s, s.tasks, team)
+        interruptible_for(select_in_rows, &s, s.tasks, team, time * s.rows)
     return 0

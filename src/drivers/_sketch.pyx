@@ -16,7 +16,10 @@ from .kernels cimport (
     FS_F32, FS_F64, FS_MAX_LANES, FS_PRODUCT_SCRATCH, fs_copy, fs_flipped, fs_kernels, fs_lines,
     fs_product, fs_shifted, fs_sketched_row, fs_view, no_view, padded, round_up,
 )
-from .tuning cimport MAX_SLABS, SHORTEST_SLAB, SKETCH_DEPTH, SKETCH_ENTRIES_PER_NS, SLABS_BYTES
+from .tuning cimport (
+    COPIED_BYTES_PER_NS, COPIES_SHARE, MAX_SLABS, SHORTEST_SLAB, SKETCH_DEPTH,
+    SKETCH_ENTRIES_PER_NS, SLABS_BYTES,
+)
 
 cnp.import_array()
 
@@ -113,9 +116,10 @@ cdef class Sketch:
         job.curvatures = <float *>curvatures.data
         job.outputs, job.pitch, job.slabs = outputs, padded(job.x.columns + 1), 2
         self.time = self.pairs * <double>job.pitch / SKETCH_ENTRIES_PER_NS
-        # Clearing and adding a copy of the sums takes about a nanosecond for 16 bytes, and may take
-        # a twentieth of the time.
-        cdef double affordable = min(<double>SLABS_BYTES / 2, self.time * 16 / 20)
+        # A sketch may spend half as much on copies of its sums as a pass may.
+        cdef double affordable = min(
+            <double>SLABS_BYTES, self.time * COPIED_BYTES_PER_NS / COPIES_SHARE
+        ) / 2
         while 2 * job.slabs <= min(
             <double>MAX_SLABS, self.time / SHORTEST_SLAB, affordable / (4 * outputs * job.pitch)
         ):

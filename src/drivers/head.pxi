@@ -21,7 +21,7 @@ cdef void put_rows(const Pass *p, Block *block) noexcept nogil:
         p.kernels.scatter(&copy, lines_of(p, fs_shifted(block.x, i, 0)))
 
 
-cdef struct Panels:
+cdef struct Rounding:
     const Pass *p
     const Block *block
     fs_view r
@@ -29,35 +29,36 @@ cdef struct Panels:
 
 cdef void round_panel(void *context, Py_ssize_t index, int worker) noexcept nogil:
     """Sum the gradient of a few classes in a buffer, and round it into its place."""
-    cdef const Panels *job = <Panels *>context
+    cdef const Rounding *job = <Rounding *>context
     cdef const Pass *p = job.p
-    cdef Py_ssize_t d = p.x.columns, first = index * p.head.panel
-    cdef Py_ssize_t count = min(p.head.panel, p.classes - first)
-    cdef char *buffer = p.head.panel_buffers + worker * p.head.panel * d * p.kernels.size
-    cdef fs_view sums = buffer_view(p, buffer, d, False), to = fs_flipped(p.head.grad_w[0])
+    cdef const Panels *panels = &p.head.panels
+    cdef Py_ssize_t d = p.x.columns, first = index * panels.classes
+    cdef Py_ssize_t count = min(panels.classes, p.classes - first)
+    cdef char *buffer = panels.buffers + worker * panels.classes * d * p.kernels.size
+    cdef fs_view sums = buffer_view(p, buffer, d, False), to = fs_shifted(panels.result, first, 0)
     cdef fs_product product = fs_product(
         count, d, job.block.rows, fs_flipped(fs_shifted(job.r, 0, first)), job.block.x, sums,
         False, False, NULL, 0, p.head.rounds,
     )
-    cdef fs_copy copy = fs_copy(count, d, fs_shifted(to, first, 0), no_view(), no_view(), 0)
+    cdef fs_copy copy = fs_copy(count, d, to, no_view(), no_view(), 0)
     p.kernels.product(&product, job.block.scratch + worker * FS_PRODUCT_SCRATCH)
     p.kernels.scatter(&copy, lines_of(p, sums))
 
 
 cdef int add_head_gradients(const Pass *p, Block *block, fs_view r, bint add) except -1 nogil:
-    """This spoils X's buffer."""
+    """Add the block's share of grad_w, and write its rows of grad_x, perhaps over X's buffer."""
     cdef const Head *head = &p.head
     cdef Py_ssize_t d = p.x.columns, q = p.classes, n = block.rows
     cdef fs_view x = fs_flipped(block.x), w = fs_flipped(p.step[0].w)
-    cdef Panels panels = Panels(p, block, r)
-    if head.panel:
+    cdef Rounding job = Rounding(p, block, r)
+    if head.panels.result.data != NULL:
         time = product_time(p.kernels, <double>n * d * q)
-        interruptible_for(round_panel, &panels, ceil_div(q, head.panel), p.inner_team, time)
+        interruptible_for(round_panel, &job, ceil_div(q, head.panels.classes), p.inner_team, time)
     elif head.grad_w[0].data != NULL:
         product(p, block, head.grad_w[0], d, head.split, x, n, r, add)
         rest = fs_shifted(r, 0, head.split)
         product(p, block, head.grad_w[1], d, q - head.split, x, n, rest, add)
-    if head.grad_x.data != NULL and is_roundabout(p):
+    if head.grad_x.data != NULL and buffers_grad_x(p):
         product(p, block, block.x, n, d, r, q, w, False)
         put_rows(p, block)
     elif head.grad_x.data != NULL:
@@ -77,43 +78,47 @@ cdef void narrow(const Pass *p, char *sums, Py_ssize_t count, cnp.ndarray to, Py
 cdef cnp.ndarray sum_in_panels(Pass *p, cnp.ndarray grad_w, double time):
     """With all the rows in one block, no sum has to be kept at its full width."""
     cdef Py_ssize_t line_bytes = p.x.columns * p.kernels.size
-    cdef Py_ssize_t most = min(2 * TILE_ROWS, PANEL_BYTES // line_bytes + 1)
-    cdef Py_ssize_t even = EVEN_TASKS // 2 if time * p.x.rows > EVEN_TASKS * SHORTEST_TILE else 1
-    p.head.panel = ceil_div(p.classes, round_up(ceil_div(p.classes, most), even))
+    cdef Py_ssize_t count = ceil_div(p.classes, min(TALLEST_PANEL, PANEL_BYTES // line_bytes + 1))
+    if time * p.x.rows > EVEN_TASKS * SHORTEST_TILE:
+        count = round_up(count, EVEN_PANELS)
+    cdef Py_ssize_t classes = ceil_div(p.classes, count)
     cdef int team = team_size(time * p.x.rows)
-    cdef cnp.ndarray buffers = np.empty(team * p.head.panel * line_bytes, np.uint8)
-    p.head.panel_buffers, p.head.grad_w[0] = buffers.data, fs_flipped(view_of(grad_w))
+    cdef cnp.ndarray buffers = np.empty(team * classes * line_bytes, np.uint8)
+    p.head.panels = Panels(view_of(grad_w), classes, buffers.data)
     return run_planned(p, time, team)
+
+
+cdef cnp.ndarray sum_in_place(Pass *p, cnp.ndarray grad_w, double time):
+    """If the sums are wider than grad_w, it has room for the first classes only."""
+    cdef Py_ssize_t d = p.x.columns, q = p.classes, split = p.head.split
+    cdef cnp.ndarray rest = np.empty(p.head.reserved_bytes, np.uint8)
+    p.head.grad_w[0] = buffer_view(p, grad_w.data, d, True)
+    p.head.grad_w[1] = buffer_view(p, rest.data, d, True)
+    cdef cnp.ndarray sums = run_planned(p, time, team_size(time * p.x.rows))
+    if split < q:
+        narrow(p, grad_w.data, split * d, grad_w, 0)
+        narrow(p, rest.data, (q - split) * d, grad_w, split * d)
+    return sums
 
 
 cdef cnp.ndarray sum_gradients(Pass *p, cnp.ndarray grad_w, bint with_bias):
     """Run the pass and fill `grad_w`. The result ends with the bias's gradient, if that is wanted.
 
-    A lone slab sums in grad_w itself. If the sums are of a wider type, that has room for the first
-    classes only, and the others are summed apart.
+    Several slabs have their own copies of the sums. A lone slab needs none.
     """
     cdef Py_ssize_t d = p.x.columns, q = p.classes, size = p.kernels.size
     cdef Py_ssize_t split = q * cnp.PyArray_ITEMSIZE(grad_w) // size
-    cdef Sums others = INTERCEPTS if with_bias else NO_SUMS
-    cdef cnp.ndarray sums, rest
     p.sums = LINEAR
     cdef double time = plan_pass(p)
-    if p.slabs == 1 and p.block >= p.x.rows and split < q and d > 0:
-        p.sums = others
-        return sum_in_panels(p, grad_w, time)
-    p.head.split, p.head.reserved_bytes = split, (q - split) * d * size
-    time = plan_pass(p)
-    if p.slabs > 1:
-        sums = run_planned(p, time, team_size(time * p.x.rows))
-        narrow(p, sums.data, q * d, grad_w, 0)
-        return sums
-    rest, p.sums = np.empty(p.head.reserved_bytes, np.uint8), others
-    p.head.grad_w[0] = buffer_view(p, grad_w.data, d, True)
-    p.head.grad_w[1] = buffer_view(p, rest.data, d, True)
-    sums = run_planned(p, time, team_size(time * p.x.rows))
-    if split < q:
-        narrow(p, grad_w.data, split * d, grad_w, 0)
-        narrow(p, rest.data, (q - split) * d, grad_w, split * d)
+    cdef bint in_panels = p.slabs == 1 and p.block >= p.x.rows and split < q and d > 0
+    if not in_panels:  # Wide sums leave less room for a block.
+        p.head.split, p.head.reserved_bytes = split, (q - split) * d * size
+        plan_pass(p)
+    if p.slabs == 1:
+        p.sums = INTERCEPTS if with_bias else NO_SUMS
+        return sum_in_panels(p, grad_w, time) if in_panels else sum_in_place(p, grad_w, time)
+    cdef cnp.ndarray sums = run_planned(p, time, team_size(time * p.x.rows))
+    narrow(p, sums.data, q * d, grad_w, 0)
     return sums
 
 

@@ -41,13 +41,18 @@ cdef struct Outcome:
     bint failed
 
 
+cdef struct Panels:  # A gradient in half precision, which is filled a few classes at a time.
+    fs_view result  # classes x columns
+    Py_ssize_t classes  # in a panel
+    char *buffers  # a panel for each worker
+
+
 cdef struct Head:  # what only the loss of a linear layer asks for
     const Py_ssize_t *places  # the rows of X and of grad_x that take part, or NULL for all
     fs_view grad_x  # receives R w'
     fs_view grad_w[2]  # A lone slab's X' R: the classes before `split`, and the rest.
     Py_ssize_t split, reserved_bytes  # The second is the memory that they add.
-    Py_ssize_t panel  # If it is not 0, grad_w[0] is filled so many classes at a time,
-    char *panel_buffers  # through one of these for each worker.
+    Panels panels  # These take the place of grad_w, if they have a result.
     bint rounds  # whether the products with X and w may round to bfloat16
 
 
@@ -97,7 +102,7 @@ cdef Step *add_step(Pass *p, int op) noexcept:
     return step
 
 
-cdef inline bint is_roundabout(const Pass *p) noexcept nogil:
+cdef inline bint buffers_grad_x(const Pass *p) noexcept nogil:
     """Whether a block of grad_x, like that of X, has to pass through X's buffer."""
     cdef fs_view grad_x = p.head.grad_x
     return p.head.places != NULL or grad_x.data != NULL and grad_x.type != p.kernels.type
@@ -112,7 +117,7 @@ cdef double choose_layouts(Pass *p) noexcept:
     p.few = p.outputs == 1 or p.sums == PAIRS or not sparse and p.classes < FEW_CLASSES
     p.staged = not sparse and (
         p.x.centre.data != NULL or p.sums >= MOMENTS or p.x.dense.type != p.kernels.type
-        or size not in (p.x.dense.line, p.x.dense.step) or is_roundabout(p)
+        or size not in (p.x.dense.line, p.x.dense.step) or buffers_grad_x(p)
         or p.few and p.outputs > 1 and d < FEW_COLUMNS // 2 and p.x.dense.step == size
     )
     p.transposed = p.sums == PAIRS or p.x.dense.line < p.x.dense.step or p.few and d < FEW_COLUMNS
@@ -132,9 +137,8 @@ cdef void choose_blocks(Pass *p, double time) noexcept:
     cdef Py_ssize_t depth = INNER_DEPTH if p.few and not p.transposed else OUTER_DEPTH
     p.block = BLOCK_BYTES // (size * (p.buffers * p.classes + (0 if sparse else d)) + 1)
     p.block = max(min(p.block, DEEPEST_BLOCK), SPARSE_DEPTH if sparse else depth)
-    # Clearing and adding a copy of the sums takes about a nanosecond for 16 bytes, and may take a
-    # tenth of the pass.
-    while most > 1 and most * p.total_bytes > min(<double>SLABS_BYTES, n * time * 16 / 10):
+    cdef double affordable = min(<double>SLABS_BYTES, n * time * COPIED_BYTES_PER_NS / COPIES_SHARE)
+    while most > 1 and most * p.total_bytes > affordable:
         most //= 2
     if sparse and (p.outputs < SHARED_SPARSE_OUTPUTS or most >= EVEN_TASKS // 2):
         most = max(most, 2)
@@ -217,6 +221,7 @@ cdef cnp.ndarray run_pass(Pass *p):
 cdef cnp.ndarray run_planned(Pass *p, double time, int team):
     cdef Py_ssize_t d = p.x.columns
     height, width = shape_of_sums(p)
+    p.total_bytes = height * width * p.kernels.size  # A head may ask for less than it planned.
     if p.slabs == 1:
         p.inner_team, team = team, 1
     p.scratch_bytes = p.x_bytes + p.buffers * p.z_bytes + max(p.inner_team, 1) * FS_PRODUCT_SCRATCH

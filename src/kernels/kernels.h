@@ -56,6 +56,7 @@ typedef struct {
 
 // A tile has FS_SLOTS numbers per row, for maxima, sums and factors. These two are its results.
 enum { FS_RESULT, FS_EXTRA, FS_SLOTS = 18 };
+enum { FS_MAX_TERMS = 6 }; // sums or maxima of one stage
 enum { FS_MAX_LANES = 16, FS_MAX_TRANSPOSE = 16, FS_MAX_GROUP = 128 };
 
 // A cache-sized piece of the batch: some rows, and all or some of their classes.

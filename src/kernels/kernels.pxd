@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t
 cdef extern from "kernels/kernels.h" nogil:
     enum:
         FS_F32, FS_F64, FS_F16, FS_BF16, FS_BOOL, FS_I32, FS_I64
-        FS_RESULT, FS_EXTRA, FS_SLOTS, FS_MAX_LANES, FS_MAX_TRANSPOSE, FS_MAX_GROUP
+        FS_RESULT, FS_EXTRA, FS_SLOTS, FS_MAX_LANES, FS_MAX_TRANSPOSE, FS_MAX_GROUP, FS_MAX_TERMS
         FS_PRODUCT_SCRATCH, FS_PROBIT_SCRATCH
         FS_PLAIN, FS_SQUARES, FS_MAGNITUDES
 

@@ -14,7 +14,10 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY
 
 from .kernels cimport fs_enter_float_mode, fs_leave_float_mode
-from .tuning cimport ALLOWANCE, LEAST_WORK, LONGEST_REST, MOST_CREDIT, STINT, WORTH_HELPING
+from .tuning cimport (
+    ALLOWANCE, FIRST_PATIENCE, LEAST_GAIN_PERCENT, LEAST_WORK, LONGEST_REST, MOST_CREDIT,
+    MOST_PATIENCE, STINT, WORTH_HELPING,
+)
 
 
 cdef extern from "runtime/platform.h" nogil:
@@ -33,13 +36,13 @@ cdef enum:
 cdef struct Share:  # one worker's tasks, on a cache line of their own
     Py_ssize_t next, end
     double pace  # its time per task
-    char padding[104]
+    char padding[104]  # to 128 bytes, since CPUs fetch cache lines in pairs
 
 
 cdef int requested = 0  # by set_num_threads; 0 follows OpenMP
 cdef bint forked = _platform.MAY_HAVE_INHERITED_OPENMP
 cdef Py_ssize_t running = 0  # loops under way, in any thread
-cdef double credit = ALLOWANCE, rest_until = 0, patience = 4
+cdef double credit = ALLOWANCE, rest_until = 0, patience = FIRST_PATIENCE
 cdef double unwatched = 0  # the work of short loops since the last look for Ctrl-C
 
 HAS_OPENMP = bool(FS_OPENMP)
@@ -60,15 +63,15 @@ cdef int team_size(double nanoseconds) noexcept nogil:
 
 
 cdef void settle(double elapsed, double alone) noexcept nogil:
-    """Book a region's gain or loss. Each rest in a row is longer, up to 256 times the loss."""
+    """Book a region's gain or loss. Each rest in a row is longer."""
     global credit, rest_until, patience
-    cdef double gain = alone - 1.1 * elapsed
+    cdef double gain = alone - (1 + LEAST_GAIN_PERCENT / 100.0) * elapsed
     credit = min(credit + gain, <double>MOST_CREDIT)
     if credit == MOST_CREDIT:
-        patience = 4
+        patience = FIRST_PATIENCE
     elif credit < 0:
         rest_until = fs_nanoseconds() + min((ALLOWANCE - credit) * patience, <double>LONGEST_REST)
-        patience = min(4 * patience, 256.0)
+        patience = min(FIRST_PATIENCE * patience, <double>MOST_PATIENCE)
         credit = ALLOWANCE
 
 

@@ -7,6 +7,9 @@ cdef enum:
     WORTH_HELPING = 50_000  # In a shorter region, looking at other cores' tasks costs more.
     ALLOWANCE = 300_000  # What waking the team may cost before it counts as a loss.
     MOST_CREDIT = 10_000_000  # The most that earlier gains may excuse.
+    LEAST_GAIN_PERCENT = 10  # A team that gains less than this over one thread has lost.
+    FIRST_PATIENCE = 4  # A rest lasts this many times the loss, and each in a row so much longer,
+    MOST_PATIENCE = 256  # up to this many times.
     LONGEST_REST = 2_000_000_000  # After this, the team is tried again however it fared.
     STINT = 30_000_000  # Work between looks for Ctrl-C. A slow CPU may take ten times the guess.
     MOST_SPARE_BYTES = 64 << 20  # Scratch kept between calls. Larger blocks pay for their faults.
@@ -80,11 +83,15 @@ cdef enum:
     OUTER_DEPTH = 192
     MAX_SLABS = 32  # Partial copies of the sums, which bounds the threads of a pass.
     SLABS_BYTES = 48 << 20  # All those copies.
+    COPIED_BYTES_PER_NS = 16  # For clearing a copy, and adding it to the others.
+    COPIES_SHARE = 10  # That may take one part in so many of a pass.
     SHORTEST_SLAB = 10_000  # The time below which rows are not dealt to more slabs.
     FEWEST_SLAB_ROWS = 64  # With fewer rows, the team shares each product instead.
     LOGITS_BYTES = 96 << 20  # A block that the whole team shares.
     HEAD_BYTES = 120 << 20  # That block, and the sums for a gradient in half precision.
     PANEL_BYTES = 2 << 20  # Of such sums in one task, if one block has all the rows.
+    TALLEST_PANEL = 1056  # Classes in such a task, as in the tallest tile of a product.
+    EVEN_PANELS = 4  # Their number is a multiple of this, for the team to share.
     FEWEST_LOGITS_BYTES = 40 << 20  # A smaller block would spend its time on reading the weight.
     DEEPEST_SHARED_BLOCK = 1024  # Rows of such a block.
     SHARED_SPARSE_BYTES = 2 << 20  # Its outputs, if it is sparse. They stay in the L3 cache.

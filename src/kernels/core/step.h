@@ -21,7 +21,6 @@ enum {
     LOWEST
 };
 _Static_assert(LOWEST < (int)FS_SLOTS, "too few slots");
-enum { MAX_TERMS = 6 };
 
 // What a sweep does besides reading x.
 enum {
@@ -46,9 +45,9 @@ enum {
 // One vector of elements.
 typedef struct {
     vec x, y, kept, class_weight, out;
-    vec earlier;         // what READ_KEPT found, whatever EXP does
-    words index;         // the class in each lane
-    vec term[MAX_TERMS]; // what goes into the row's sums or maxima
+    vec earlier;            // what READ_KEPT found, whatever EXP does
+    words index;            // the class in each lane
+    vec term[FS_MAX_TERMS]; // what goes into the row's sums or maxima
 } cell;
 
 // What is known of the row that each lane belongs to.

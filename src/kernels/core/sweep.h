@@ -1,21 +1,23 @@
 // The one loop of the row kernels. It takes a step over a tile in either layout, and deals with
 // tails, unrolling and reductions.
 
-// As many as leave registers for the arithmetic, and are worth compiling.
+// How many vectors a sweep takes at once: as many as leave registers for the arithmetic, and are
+// worth compiling.
 INLINE int in_flight(const walk *w, bool one_row) {
     const bool of_short_rows = !one_row && !w->across;
     if (of_short_rows && !(w->mode & SIDE_BY_SIDE))
         return 1;
-    if (of_short_rows && w->count == 0)
+    if (of_short_rows && w->count == 0) // With nothing to sum, a pair hides the loop's own cost.
         return IN_FLIGHT / 2;
-    if (sums_in_order(w))
+    if (sums_in_order(w)) // Its exp holds a table, and three numbers for each row, in registers.
         return REGISTERS < 32 ? 1 : one_row ? IN_FLIGHT : IN_FLIGHT / 2;
-    if (w->count > REGISTERS / 4)
+    if (w->count > REGISTERS / 4) // The totals of two vectors would fill over half the registers.
         return 1;
     return w->mode & LONG_STEP || w->count * IN_FLIGHT > REGISTERS / 2 ? IN_FLIGHT / 2 : IN_FLIGHT;
 }
 
-// Sums are built in levels, so that no accumulator takes more than this many terms.
+// To keep its digits, a row is summed in chunks of CHUNK vectors for each accumulator, and then the
+// chunks' sums are added. Rows up to SHORT_ROW can run side by side.
 enum { CHUNK = 32, SHORT_ROW = 12 * LANES };
 
 // Places j to `end` of n rows, a vector of each at a time.
@@ -68,7 +70,7 @@ INLINE void sweep_along(const walk *w) {
     const int most = MIN(in_flight(w, false), LANES);
     FOR_ROWS (first, t) {
         int i = 0, n = MIN(LANES, t->rows - first);
-        vec totals[MAX_TERMS][LANES];
+        vec totals[FS_MAX_TERMS][LANES];
         UNROLLED (k, w->count)
             totals[k][0] = neutral(w, k);
         for (; most > 1 && t->classes <= SHORT_ROW && i + most <= n; i += most) {

@@ -68,7 +68,7 @@ INLINE void read_cell(const walk *w, cell *c, ptrdiff_t i, ptrdiff_t j, ptrdiff_
 // Some rows in flight, with their running totals. Where lanes hold rows, these are vectors of rows.
 typedef struct {
     row rows[IN_FLIGHT];
-    vec total[IN_FLIGHT][MAX_TERMS];
+    vec total[IN_FLIGHT][FS_MAX_TERMS];
 } flight;
 
 INLINE void take_off(const walk *w, flight *f, ptrdiff_t first, int n) {

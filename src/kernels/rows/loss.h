@@ -16,7 +16,7 @@ INLINE int loss_variant(const fs_tile *t) {
 }
 
 // Along rows, a plain loss of logits takes softmax's sweeps, and visits each label by itself.
-enum { LABEL_LOGIT = HALF_DISTANCE, PROBABILITY_FACTOR = KEEP, LABEL_GRADIENT = SPREAD };
+enum { LABEL_ENTRY = HALF_DISTANCE, PROBABILITY_FACTOR = KEEP, LABEL_GRADIENT = SPREAD };
 INLINE bool labels_apart(const fs_tile *t) { return !t->across && loss_variant(t) == 0; }
 
 // Where row i has its label, or NULL if that is in another block of the row.
@@ -28,7 +28,7 @@ INLINE real *label_entry(const fs_tile *t, fs_lines lines, ptrdiff_t i) {
 static void pick_labels(const fs_tile *restrict t) {
     for (ptrdiff_t i = 0; i < t->rows; i++) {
         const real *logit = label_entry(t, t->x, i);
-        slot_line(t, LABEL_LOGIT)[i] = logit ? *logit : 0;
+        slot_line(t, LABEL_ENTRY)[i] = logit ? *logit : 0;
     }
 }
 
@@ -110,7 +110,7 @@ INLINE void finish_loss(const fs_tile *t, bool logits, bool gradient) {
         vec weight = get(t, WEIGHT, i), rest = others(t, SUM_0, i) + poison(t, TOP, i);
         vec total = splat(1), half = get(t, HALF_DISTANCE, i), spread = splat(0);
         if (plain) {
-            const vec top = get(t, TOP, i), label = get(t, LABEL_LOGIT, i);
+            const vec top = get(t, TOP, i), label = get(t, LABEL_ENTRY, i);
             half = weight * (logits ? half_below(top / 2, label) : v_log_ratio(v_sqrt(top), label));
         } else {
             // The sums of soft labels may have overflowed, and a factor of 0 must still give 0.
@@ -133,7 +133,7 @@ INLINE void finish_loss(const fs_tile *t, bool logits, bool gradient) {
         vec factor = (total + 2 * pull) / (1 + rest);
         if (gradient && apart) {
             // Where the label is the maximum, T p - T would cancel: see `gradient`.
-            vec below = get(t, LABEL_LOGIT, i) - get(t, TOP, i);
+            vec below = get(t, LABEL_ENTRY, i) - get(t, TOP, i);
             vec entry = v_select(v_eq(below, splat(0)), 2 * pull - factor * rest,
                                  v_fma(v_exp(below), factor, -total));
             set(t, LABEL_GRADIENT, i, v_keep(v_ne(total, splat(0)), entry));

@@ -31,20 +31,34 @@ static void raise_maxima(ptrdiff_t n, const void *entries, ptrdiff_t width, void
     }
 }
 
+// How many of the maxima lie strictly between the bounds, and their mean.
+INLINE real count_between(const real *maxima, ptrdiff_t width, real low, real high, real *mean) {
+    vec count = splat(0), sum = splat(0);
+    for (ptrdiff_t j = 0; j < width; j += LANES) {
+        const vec x = v_load(maxima + j, LANES);
+        const mask inside = v_lt(splat(low), x) & v_lt(x, splat(high));
+        count += v_keep(inside, splat(1));
+        sum += v_keep(inside, x * (1 / (real)width)); // so that it cannot overflow
+    }
+    *mean = v_sum(sum) * (width / v_sum(count));
+    return v_sum(count);
+}
+
 // A threshold that at least `count` of the maxima exceed, and not many more. NaN if none is found.
+// Each round tries the mean of those in doubt, so that an outlier costs only one round.
 static double threshold_for(ptrdiff_t count, ptrdiff_t width, void *maxima) {
-    enum { BISECTIONS = 10 }; // They leave a thousandth of the maxima's range in doubt.
-    const fs_range range = extremes(1, width, (fs_lines){maxima, width});
-    real low = range.low, high = range.high, found = NOT_A_NUMBER;
-    for (int round = 0; round < BISECTIONS; round++) {
-        const real middle = low / 2 + high / 2;
-        vec above = splat(0);
-        for (ptrdiff_t j = 0; j < width; j += LANES)
-            above += v_keep(v_lt(splat(middle), v_load((real *)maxima + j, LANES)), splat(1));
-        if (v_sum(above) >= count)
-            low = found = middle;
-        else
+    enum { MOST_ROUNDS = 16, SPARE_SHARE = 8 }; // An eighth too many is near enough.
+    real low = -INF, high = INF, found = NOT_A_NUMBER, middle, unused;
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        if (!count_between(maxima, width, low, high, &middle))
+            break;
+        const real above = count_between(maxima, width, middle, INF, &unused);
+        if (above < count)
             high = middle;
+        else
+            low = found = middle;
+        if (count <= above && above <= count + count / SPARE_SHARE)
+            break;
     }
     return found;
 }
