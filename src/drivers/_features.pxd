@@ -21,3 +21,7 @@ cdef void copy_rows(
     const fs_kernels *kernels, const Matrix *x, Py_ssize_t first, Py_ssize_t count,
     fs_view centre, fs_view to,
 ) noexcept nogil
+cdef void copy_listed_rows(
+    const fs_kernels *kernels, const Matrix *x, const Py_ssize_t *rows, Py_ssize_t count,
+    fs_view centre, fs_view to,
+) noexcept nogil

@@ -114,3 +114,17 @@ cdef void copy_rows(
     if x.dense.data == NULL:
         for i in range(count):
             add_entries(&x.csr, first + i, fs_shifted(to, i, 0))
+
+
+cdef void copy_listed_rows(
+    const fs_kernels *kernels, const Matrix *x, const Py_ssize_t *rows, Py_ssize_t count,
+    fs_view centre, fs_view to,
+) noexcept nogil:
+    """Like `copy_rows`, for the rows in a list. Those that follow one another go together."""
+    cdef Py_ssize_t i = 0, run
+    while i < count:
+        run = 1
+        while i + run < count and rows[i + run] == rows[i] + run:
+            run += 1
+        copy_rows(kernels, x, rows[i], run, centre, fs_shifted(to, i, 0))
+        i += run

@@ -8,13 +8,12 @@ from libc.math cimport sqrt
 from libc.string cimport memset
 
 from ._algebra cimport product_time
-from ._features cimport Features, Matrix, copy_rows
+from ._features cimport Features, Matrix, copy_listed_rows
 from ._isa cimport kernels_for
 from ._scratch cimport Scratch, borrow
 from ._team cimport interruptible_for, team_size
 from .kernels cimport (
-    FS_F32, FS_F64, FS_PRODUCT_SCRATCH, fs_flipped, fs_kernels, fs_product, fs_shifted, fs_view,
-    padded,
+    FS_F32, FS_F64, FS_PRODUCT_SCRATCH, fs_flipped, fs_kernels, fs_product, fs_view, padded,
 )
 from .tuning cimport EVEN_TASKS, FEW_COLUMNS, GRAM_DEPTH, LARGE_GRAM, SHORTEST_TILE, STINT
 
@@ -66,7 +65,7 @@ cdef void build_part(void *context, Py_ssize_t task, int worker) noexcept nogil:
     cdef Py_ssize_t d = b.x.columns, size = b.kernels.size
     cdef Py_ssize_t piece = part * b.rounds + b.round, pieces = b.parts * b.rounds
     cdef Py_ssize_t at = b.counts[k] * piece // pieces, end = b.counts[k] * (piece + 1) // pieces
-    cdef Py_ssize_t depth, i, run
+    cdef Py_ssize_t depth
     cdef const Py_ssize_t *rows = b.rows + k * b.capacity
     cdef const double *weights = b.weights + k * b.capacity
     cdef char *scratch = b.scratch + worker * b.scratch_bytes
@@ -80,13 +79,8 @@ cdef void build_part(void *context, Py_ssize_t task, int worker) noexcept nogil:
     if b.centres != NULL:
         centre = fs_view(<char *>(b.centres + k * d), 0, 8, FS_F64)
     while at < end:
-        depth, i = min(<Py_ssize_t>GRAM_DEPTH, end - at), 0
-        while i < depth:
-            run = 1
-            while i + run < depth and rows[at + i + run] == rows[at + i] + run:
-                run += 1
-            copy_rows(b.kernels, &b.x, rows[at + i], run, centre, fs_shifted(x, i, 0))
-            i += run
+        depth = min(<Py_ssize_t>GRAM_DEPTH, end - at)
+        copy_listed_rows(b.kernels, &b.x, rows + at, depth, centre, x)
         for i in range(depth):
             if weights[at + i] != 1 and size == 4:
                 scale(<float *>(x.data + i * x.line), d, sqrt(weights[at + i]))

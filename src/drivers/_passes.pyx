@@ -18,7 +18,7 @@ from ._arrays cimport as_array, as_floats
 from ._batch cimport (
     BIAS, LABELS, MASK, OUT, RESULT, WEIGHTS, X, Y, Axis, Batch, add_axis, run_batch, start_batch,
 )
-from ._features cimport Features, Matrix, copy_rows, csr_rows, view_of
+from ._features cimport Features, Matrix, copy_listed_rows, copy_rows, csr_rows, view_of
 from ._isa cimport kernels_for
 from ._losses cimport Target
 from ._scratch cimport Scratch, borrow

@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from ._algebra cimport product_time
-from ._features cimport Features, Matrix, copy_rows
+from ._features cimport Features, Matrix, copy_listed_rows, copy_rows
 from ._isa cimport kernels_for
 from ._scratch cimport Scratch, borrow
 from ._team cimport interruptible_for, team_size
@@ -49,13 +49,7 @@ cdef float row_total(const Job *job, Py_ssize_t at) noexcept nogil:
 
 
 cdef void stage_rows(const Job *job, Py_ssize_t at, Py_ssize_t depth, fs_view x) noexcept nogil:
-    cdef Py_ssize_t i = 0, run
-    while i < depth:
-        run = 1
-        while i + run < depth and job.rows[at + i + run] == job.rows[at + i] + run:
-            run += 1
-        copy_rows(job.kernels, &job.x, job.rows[at + i], run, job.x.centre, fs_shifted(x, i, 0))
-        i += run
+    copy_listed_rows(job.kernels, &job.x, job.rows + at, depth, job.x.centre, x)
     for i in range(depth):
         memset(fs_shifted(x, i, job.x.columns).data, 0, 4 * (job.pitch - job.x.columns))
         (<float *>fs_shifted(x, i, job.x.columns).data)[0] = 1

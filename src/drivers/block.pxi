@@ -213,7 +213,8 @@ cdef int run_slab(Pass *p, Py_ssize_t index, int worker) except -1 nogil:
         if p.staged:
             block.x = buffer_view(p, memory, p.x_pitch, p.transposed)
         if p.head.places != NULL:
-            pick_rows(p, &block)
+            places = p.head.places + block.first
+            copy_listed_rows(p.kernels, &p.x, places, block.rows, no_view(), block.x)
         elif p.staged:
             copy_rows(p.kernels, &p.x, block.first, block.rows, p.x.centre, block.x)
         run_steps(p, &block, memory + p.x_bytes, &outcome, &r)

@@ -1,12 +1,6 @@
 # The pass for the loss of a linear layer, such as a language model's head. Unlike a fit, it may
 # skip rows, it has a gradient for X, and its gradient for w can be too large to hold twice.
 
-cdef void pick_rows(const Pass *p, Block *block) noexcept nogil:
-    for i in range(block.rows):
-        place = p.head.places[block.first + i]
-        copy_rows(p.kernels, &p.x, place, 1, no_view(), fs_shifted(block.x, i, 0))
-
-
 cdef void put_rows(const Pass *p, Block *block) noexcept nogil:
     """Copy X's buffer to the block's rows of grad_x."""
     cdef fs_view to = fs_shifted(p.head.grad_x, block.first, 0)
