@@ -157,7 +157,8 @@ def test_a_fit_that_ends_short_quotes_a_true_bound(l1_ratio, steps):
         model = SoftmaxClassifier(0.01, l1_ratio=l1_ratio, max_iter=steps).fit(X, y)
     assert model.loss_curve_[-1] / optimum - 1 <= model.optimality_gap_ + 1e-7
     if caught:
-        assert f"at most {model.optimality_gap_:.1e}" in str(caught[0].message)
+        gap = model.optimality_gap_
+        assert (f"at most {gap:.1e}" if gap < np.inf else "No bound") in str(caught[0].message)
     else:
         assert model.optimality_gap_ <= 1e-6
 
