@@ -23,6 +23,8 @@ from harness import (
 )
 from libraries import as_tensor
 
+WARM_UP_STEPS = 10  # PyTorch's heap grows for about so many, with page faults in either library.
+
 
 def both(function: Any, *args: Any) -> tuple[float, float]:
     """Our seconds and the peer's, each from its own process."""
@@ -152,6 +154,8 @@ def autograd_seconds(ours: bool, case: Case) -> float:
     def step() -> Any:
         return torch.autograd.grad(function(x, *(labels or [case.axis])), x, upstream)
 
+    for _ in range(WARM_UP_STEPS):
+        step()
     return seconds_per_call(step) if ours else at_best_thread_count(step)
 
 
