@@ -331,7 +331,7 @@ cdef int run_batch(Batch *batch) except -1 nogil:
     run.spans, run.span_team = min(p.blocks.count, MAX_SPANS), 1
     run.scratch_bytes = p.buffers * p.buffer_bytes
     if run.spans > 1:
-        if p.tiles.count < 4 * team and p.tiles.count % team:  # share the blocks instead
+        if p.tiles.count < 2 * team and p.tiles.count % team:  # share the blocks instead
             run.span_team, team = team_size(p.nanoseconds / p.tiles.count / 2), 1
         run.scratch_bytes *= p.blocks.count if p.resident else run.span_team
         run.scratch_bytes += run.span_team * p.stats_bytes
