@@ -13,11 +13,12 @@ pytestmark = pytest.mark.usefixtures("isa")
 
 
 def worst_error(name, x):
-    """Relative to float64 or, where that is not enough, to mpmath on a sample."""
+    """Relative to a wider type or, on a platform that has none, to mpmath on a sample."""
     found = _isa.elementwise(name, x)
-    if x.dtype == np.float32:
-        exact = getattr(np, name)(x.astype(np.float64))
-        return (abs(found - exact) / np.maximum(abs(exact), 1e-300)).max()
+    wide = np.float64 if x.dtype == np.float32 else np.longdouble
+    if np.finfo(wide).eps < np.finfo(x.dtype).eps:
+        exact = getattr(np, name)(x.astype(wide))
+        return (abs(found - exact) / np.maximum(abs(exact), np.finfo(wide).tiny)).max()
     with mpmath.workprec(80):
         pairs = zip(x.flat[:SAMPLE], found.flat[:SAMPLE], strict=True)
         return max(abs(float(value) / getattr(mpmath, name)(at) - 1) for at, value in pairs)
